@@ -1,0 +1,1 @@
+//! Reads a config file into one validated pipeline.

@@ -1,0 +1,4 @@
+//! The library that runs a pipeline.
+
+pub mod host;
+pub mod memory;

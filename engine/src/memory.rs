@@ -1,0 +1,132 @@
+//! Pooled buffers that count their own bytes.
+//!
+//! A buffer is charged to its pool from the moment it is taken until the last view of it is dropped, wherever that
+//! happens: in a lane, a producer's queue or a socket.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytes::Bytes;
+
+const CLASS_BYTES_MIN: usize = 256;
+
+/// A source of reusable buffers. Clones share one account.
+#[derive(Clone)]
+pub struct Pool(Arc<Shared>);
+
+struct Shared {
+    used_bytes: AtomicUsize,
+    idle_bytes_max: usize,
+    idle: Mutex<Idle>,
+}
+
+#[derive(Default)]
+struct Idle {
+    /// Oldest first, so that the warmest is reused and the coldest is freed.
+    buffers: Vec<Box<[u8]>>,
+    bytes: usize,
+}
+
+/// Keeps the search for a free buffer short.
+const IDLE_BUFFERS_MAX: usize = 64;
+
+impl Pool {
+    /// A pool that keeps up to `idle_bytes_max` of returned buffers for reuse.
+    pub fn new(idle_bytes_max: usize) -> Self {
+        Self(Arc::new(Shared { used_bytes: AtomicUsize::new(0), idle_bytes_max, idle: Mutex::default() }))
+    }
+
+    /// The capacity of every buffer that is out.
+    pub fn used_bytes(&self) -> usize {
+        self.0.used_bytes.load(Ordering::Relaxed)
+    }
+
+    /// A buffer of `len` bytes, holding whatever its last user left. Limits are for the caller to keep.
+    pub fn take(&self, len: usize) -> Buffer {
+        let capacity = size_class(len);
+        let reused = {
+            let mut idle = self.0.idle();
+            let fits = |buffer: &[u8]| (capacity..=capacity + capacity / 2).contains(&buffer.len());
+            let found = idle.buffers.iter().rposition(|buffer| fits(buffer)).map(|at| idle.buffers.remove(at));
+            found.inspect(|buffer| idle.bytes -= buffer.len())
+        };
+        let storage = reused.unwrap_or_else(|| vec![0; capacity].into_boxed_slice());
+        self.0.used_bytes.fetch_add(storage.len(), Ordering::Relaxed);
+        Buffer { storage, len, pool: self.0.clone() }
+    }
+
+    /// A pooled copy of `bytes`.
+    pub fn copy(&self, bytes: &[u8]) -> Bytes {
+        let mut buffer = self.take(bytes.len());
+        buffer.copy_from_slice(bytes);
+        buffer.freeze()
+    }
+}
+
+impl Shared {
+    fn idle(&self) -> MutexGuard<'_, Idle> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Four classes to each doubling, so that rounding wastes at most a quarter.
+fn size_class(len: usize) -> usize {
+    let len = len.max(CLASS_BYTES_MIN);
+    len.next_multiple_of(len.next_power_of_two() / 8)
+}
+
+/// Bytes on loan from a [`Pool`].
+pub struct Buffer {
+    storage: Box<[u8]>,
+    len: usize,
+    pool: Arc<Shared>,
+}
+
+impl Buffer {
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// Shares the bytes. They go back to the pool with the last clone or slice.
+    pub fn freeze(self) -> Bytes {
+        Bytes::from_owner(self)
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.storage[..self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut self.storage[..self.len]
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let storage = std::mem::take(&mut self.storage);
+        self.pool.used_bytes.fetch_sub(storage.len(), Ordering::Relaxed);
+        if storage.len() > self.pool.idle_bytes_max {
+            return;
+        }
+        let mut idle = self.pool.idle();
+        idle.bytes += storage.len();
+        idle.buffers.push(storage);
+        while idle.bytes > self.pool.idle_bytes_max || idle.buffers.len() > IDLE_BUFFERS_MAX {
+            let coldest = idle.buffers.remove(0);
+            idle.bytes -= coldest.len();
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Kafka's wire formats and client state machines. Nothing here touches a socket, a thread or the clock.

@@ -1,0 +1,53 @@
+//! What the compiler is given, and what it says back.
+
+use crate::Diagnostic;
+
+/// The rules of one route, as written.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RouteText<'a> {
+    pub when: Option<&'a str>,
+    pub transform: Option<&'a str>,
+    /// A name, or a template such as `{source.topic}.{$region}`.
+    pub topic: &'a str,
+}
+
+/// One of the three texts of a route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    When,
+    Transform,
+    Topic,
+}
+
+/// How a key or a value holds its JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Json,
+    /// A zero byte and a four-byte schema id come first.
+    ConfluentJson,
+}
+
+/// Gives the value of an environment variable.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// What all routes of a pipeline share. It holds secrets, so it has no `Debug`.
+#[derive(Clone, Copy, Default)]
+pub struct Settings<'a> {
+    pub key_format: Format,
+    pub value_format: Format,
+    /// Routes that edit nothing may stop at their last field, without validating the value.
+    pub trusted_json: bool,
+    /// HMAC keys, by name.
+    pub secrets: &'a [(&'a str, &'a [u8])],
+    /// Expands `${NAME}` in the literal text of a topic.
+    pub variables: Option<Variables<'a>>,
+}
+
+/// A diagnostic whose spans are bytes of one text of one route.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RuleDiagnostic {
+    pub route: usize,
+    pub part: Part,
+    pub diagnostic: Diagnostic,
+}

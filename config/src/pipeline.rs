@@ -1,0 +1,235 @@
+//! A pipeline as the engine sees it: validated, with every default filled in.
+
+use std::net::SocketAddr;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::time::Duration;
+
+use regex::Regex;
+
+use crate::{Codec, Sasl, Tls};
+use crate::{Compression, Delivery, Format, JsonMode, OnError, OnGap, OnOutage, Partitioner, Runtime, Tombstones};
+
+/// Everything that one config file says.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    /// The consumer group, and the label in logs and metrics.
+    pub name: String,
+    pub delivery: Delivery,
+    /// In the order of the file. Other parts name a cluster by its index here.
+    pub clusters: Vec<Cluster>,
+    pub source: Source,
+    /// In the order of the file; never empty.
+    pub routes: Vec<Route>,
+    pub retry: Retry,
+    pub dlq: Dlq,
+    pub engine: EngineSettings,
+    pub http: Http,
+    pub tests: Vec<Test>,
+}
+
+impl Pipeline {
+    /// The topic that notes a first run, and holds positions for exactly-once delivery across clusters.
+    pub fn checkpoints_topic(&self) -> String {
+        format!("{}.checkpoints", self.name)
+    }
+
+    /// Whether the source takes this topic. A pattern never takes Kafka's own topics, nor this pipeline's.
+    pub fn reads_topic(&self, topic: &str) -> bool {
+        match &self.source.topics {
+            Topics::List(names) => names.iter().any(|name| name == topic),
+            Topics::Pattern { include, exclude } => {
+                include.is_match(topic)
+                    && !exclude.as_ref().is_some_and(|exclude| exclude.is_match(topic))
+                    && !topic.starts_with("__")
+                    && topic != self.dlq.topic
+                    && topic != self.checkpoints_topic()
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    pub name: String,
+    /// Never empty.
+    pub brokers: Vec<Broker>,
+    pub tls: Option<Tls>,
+    pub sasl: Option<Sasl>,
+    /// Where Weir runs, so that a broker can point it to a nearer replica.
+    pub rack: Option<String>,
+    pub request_timeout: Duration,
+    /// The codecs that this cluster accepts as a target. Uncompressed batches are always accepted.
+    pub codecs: Vec<Codec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Broker {
+    /// A name or an address; an IPv6 address has no brackets.
+    pub host: String,
+    pub port: u16,
+}
+
+impl std::fmt::Display for Broker {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(formatter, "[{host}]:{port}") } else { write!(formatter, "{host}:{port}") }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub cluster: usize,
+    pub topics: Topics,
+    pub start: Start,
+    pub on_gap: OnGap,
+    pub key_format: Format,
+    pub value_format: Format,
+    pub json: JsonMode,
+    pub session_timeout: Duration,
+    /// Makes this process a static member of its group (KIP-345).
+    pub instance_id: Option<String>,
+    /// How often metadata, and so the pattern, is looked at again.
+    pub refresh: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub enum Topics {
+    /// Never empty, and free of repeats.
+    List(Vec<String>),
+    /// Both match whole names. Ask [`Pipeline::reads_topic`], which also knows what is always skipped.
+    Pattern { include: Pattern, exclude: Option<Pattern> },
+}
+
+/// A regex that matches whole topic names.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    text: String,
+    anchored: Regex,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Result<Self, regex::Error> {
+        // Alone first, or `a)|(b` would pass by closing the group around it.
+        Regex::new(text)?;
+        Ok(Self { text: text.to_owned(), anchored: Regex::new(&format!(r"\A(?:{text})\z"))? })
+    }
+
+    pub fn is_match(&self, topic: &str) -> bool {
+        self.anchored.is_match(topic)
+    }
+
+    /// The pattern as it was written.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+}
+
+/// Where a pipeline's first run begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    Earliest,
+    Latest,
+    /// Milliseconds since the epoch.
+    Time(i64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub name: String,
+    pub cluster: usize,
+    /// As written, with variables expanded. It may be a template: the router says where a record goes.
+    pub topic: String,
+    pub when: Option<String>,
+    pub transform: Option<String>,
+    pub otherwise: bool,
+    pub on_error: OnError,
+    pub on_outage: OnOutage,
+    pub tombstones: Tombstones,
+    pub partitioner: Partitioner,
+    pub compression: Compression,
+    pub create_topic: bool,
+    pub rate_limit: Option<RateLimit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RateLimit {
+    BytesPerSecond(NonZeroU64),
+    RecordsPerSecond(NonZeroU64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Retry {
+    /// At least 1; the first try counts.
+    pub attempts: u32,
+    pub backoff: Duration,
+    /// Never less than `backoff`.
+    pub max_backoff: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dlq {
+    pub topic: String,
+    pub cluster: usize,
+    pub retention: Duration,
+    /// This many bad records in a row on one route halt the pipeline. At least 1.
+    pub halt_after: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EngineSettings {
+    pub cores: Cores,
+    pub memory_bytes: usize,
+    pub runtime: Runtime,
+    pub drain_timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cores {
+    /// Those that the process is allowed, started as partitions need them.
+    Auto,
+    Count(NonZeroUsize),
+    /// CPU numbers; never empty, and free of repeats.
+    List(Vec<usize>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Http {
+    pub listen: SocketAddr,
+    /// An address that the file sets must be free; the default is skipped with a warning if it is taken.
+    pub required: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Test {
+    pub name: String,
+    pub input: TestRecord,
+    /// What `now()` gives, in milliseconds since the epoch; `None` for the real time.
+    pub now_ms: Option<i64>,
+    /// Every record written and every failure, in the order of the routes.
+    pub output: Vec<Expected>,
+}
+
+pub type TestHeader = (Vec<u8>, Option<Vec<u8>>);
+
+/// A record as a test spells it. `None` is a part that is left out; no value is a tombstone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TestRecord {
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+    pub headers: Option<Vec<TestHeader>>,
+    pub timestamp: Option<i64>,
+    pub source_topic: Option<String>,
+    pub source_partition: Option<i32>,
+    pub source_offset: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expected {
+    /// `None` takes any route.
+    pub route: Option<usize>,
+    pub topic: Option<String>,
+    pub partition: Option<i32>,
+    pub record: TestRecord,
+    /// The route must fail, with a message or kind that holds this text.
+    pub error: Option<String>,
+}

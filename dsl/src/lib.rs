@@ -15,3 +15,5 @@ pub use program::Program;
 pub use record::{Header, NO_TIMESTAMP, Output, Partition, Record};
 pub use source::{Format, Part, RouteText, RuleDiagnostic, Settings, Variables};
 pub use topic::check_topic_name;
+
+pub mod json;

@@ -1,0 +1,56 @@
+//! Finds the paths by stepping through a text, without checking it.
+
+use super::document::Found;
+use crate::json::DEPTH_MAX;
+use crate::json::cursor::{Children, Span, value_end};
+use crate::json::path::{NodeId, Paths, ROOT};
+
+/// Which of a repeated name counts. The first allows an early stop.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Repeat {
+    First,
+    Last,
+}
+
+/// Gives false if the text turned out not to be JSON.
+pub(super) fn locate(paths: &Paths, text: &[u8], root: Span, repeat: Repeat, found: &mut Found) -> bool {
+    found.spans[ROOT] = root;
+    // A lone scalar is left to the full check, which tells it from text that is not JSON at all.
+    let Some(children) = Children::open(text, root.start as usize) else { return false };
+    Locator { paths, text, repeat, found }.visit(children, ROOT, true, 1).is_some()
+}
+
+struct Locator<'a> {
+    paths: &'a Paths,
+    text: &'a [u8],
+    repeat: Repeat,
+    found: &'a mut Found,
+}
+
+impl Locator<'_> {
+    /// Gives the end of the container, or any later place if `may_stop` says that nothing needs it.
+    fn visit(&mut self, mut children: Children, parent: NodeId, may_stop: bool, depth: usize) -> Option<usize> {
+        let may_stop = may_stop && self.repeat == Repeat::First;
+        let mut unseen = self.paths.nodes[parent].children.len();
+        while unseen > 0 || !may_stop {
+            let Some(child) = children.enter() else { return children.close() };
+            let node = self.paths.child(parent, child.label);
+            let Some(node) = node.filter(|&node| self.repeat == Repeat::Last || self.found.spans[node].is_missing())
+            else {
+                children.at = value_end(self.text, child.value);
+                continue;
+            };
+            self.found.forget(self.paths, node);
+            unseen = unseen.saturating_sub(1);
+            let place = &self.paths.nodes[node];
+            children.at = match Children::open(self.text, child.value) {
+                Some(inner) if !place.children.is_empty() && depth < DEPTH_MAX => {
+                    self.visit(inner, node, may_stop && unseen == 0 && !place.is_wanted, depth + 1)?
+                }
+                _ => value_end(self.text, child.value),
+            };
+            self.found.spans[node] = Span::new(child.value, children.at);
+        }
+        Some(self.text.len())
+    }
+}

@@ -4,6 +4,7 @@ mod choices;
 mod pipeline;
 mod secret;
 mod security;
+pub mod streamforge;
 
 pub use choices::*;
 pub use pipeline::*;

@@ -1,0 +1,30 @@
+//! The harness of the black-box tests: real brokers, the real `weir` binary, and librdkafka to judge the result.
+//!
+//! Helpers panic when something fails, since a test has nothing better to do with the error.
+
+mod binary;
+mod config;
+mod group;
+mod kafka;
+mod proxy;
+mod reader;
+mod record;
+mod scene;
+mod segment;
+mod topic;
+mod wait;
+mod weir;
+mod writer;
+
+pub use binary::{Profile, weir_binary};
+pub use config::Config;
+pub use group::Group;
+pub use kafka::{Kafka, Trio};
+pub use proxy::{Call, Proxy, Reply};
+pub use record::{Record, assert_same, first_arrivals, now_ms, numbered, padded};
+pub use scene::Scene;
+pub use segment::Batch;
+pub use topic::{Settings, Topic};
+pub use wait::{Counter, PATIENCE, eventually, retry};
+pub use weir::{Outcome, Weir};
+pub use writer::Writer;

@@ -1,1 +1,12 @@
 //! Kafka's wire formats and client state machines. Nothing here touches a socket, a thread or the clock.
+
+pub mod batch;
+mod code;
+pub mod fetch;
+pub mod group;
+pub mod metadata;
+pub mod produce;
+mod topic;
+
+pub use code::{Class, Code};
+pub use topic::{TopicPartition, by_topic, text};

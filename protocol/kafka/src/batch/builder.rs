@@ -1,0 +1,123 @@
+//! Writes records into a new batch.
+
+use std::ops::DerefMut;
+
+use bytes::Bytes;
+
+use super::{Batch, BatchHeader, Codec, varint};
+
+/// The most that a record takes beyond its body: length, attributes, time and offset.
+const RECORD_PREFIX_BYTES_MAX: usize = 5 + 1 + varint::BYTES_MAX + 5;
+
+/// Encodes a key, value and headers as [`RecordView::body`](super::RecordView::body), in place of what `out` held.
+#[inline]
+pub fn encode_body<'a>(
+    out: &mut Vec<u8>,
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+    headers: impl ExactSizeIterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+) {
+    out.clear();
+    push_field(out, key);
+    push_field(out, value);
+    varint::push(out, headers.len() as i64);
+    for (name, value) in headers {
+        push_field(out, Some(name));
+        push_field(out, value);
+    }
+}
+
+#[inline]
+fn push_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
+    varint::push(out, field.map_or(-1, |bytes| bytes.len() as i64));
+    out.extend_from_slice(field.unwrap_or_default());
+}
+
+/// Uncompressed records, in a buffer that the caller lends and enlarges.
+pub struct BatchBuilder<B> {
+    buffer: B,
+    len: usize,
+    record_count: u32,
+    base_timestamp: i64,
+    max_timestamp: i64,
+}
+
+impl<B: DerefMut<Target = [u8]>> BatchBuilder<B> {
+    pub fn new(buffer: B) -> Self {
+        Self { buffer, len: 0, record_count: 0, base_timestamp: -1, max_timestamp: -1 }
+    }
+
+    pub fn records(&self) -> &[u8] {
+        &self.buffer[..self.len]
+    }
+
+    pub fn record_count(&self) -> u32 {
+        self.record_count
+    }
+
+    /// An upper bound on the size of the records once one with this body is added.
+    #[inline]
+    pub fn bytes_with(&self, body: &[u8]) -> usize {
+        self.len + RECORD_PREFIX_BYTES_MAX + body.len()
+    }
+
+    /// Adds a record. If it does not fit, the records move to a buffer from `allocate`, of at least the size asked for.
+    #[inline]
+    pub fn push(&mut self, timestamp: i64, body: &[u8], allocate: impl FnOnce(usize) -> B) {
+        let needed = self.bytes_with(body);
+        if needed > self.buffer.len() {
+            let mut larger = allocate(needed.max(self.len * 2));
+            larger[..self.len].copy_from_slice(self.records());
+            self.buffer = larger;
+        }
+        if self.record_count == 0 {
+            self.base_timestamp = timestamp;
+        }
+        self.len += write_record(
+            &mut self.buffer[self.len..],
+            timestamp.wrapping_sub(self.base_timestamp),
+            self.record_count.into(),
+            body,
+        );
+        self.record_count += 1;
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+    }
+
+    /// Ends the batch. `payload` is given the buffer and the length of its records, and gives them back in `codec`.
+    pub fn finish(self, codec: Codec, payload: impl FnOnce(B, usize) -> Bytes) -> Batch {
+        let header = BatchHeader::new(codec, self.record_count, self.base_timestamp, self.max_timestamp);
+        let payload = payload(self.buffer, self.len);
+        Batch { header: header.with_checksum(&payload), payload }
+    }
+}
+
+impl BatchBuilder<Vec<u8>> {
+    /// An uncompressed batch of one record with no headers.
+    pub fn single(timestamp: i64, key: &[u8], value: &[u8]) -> Batch {
+        let mut body = Vec::new();
+        encode_body(&mut body, Some(key), Some(value), std::iter::empty());
+        let mut builder = Self::new(Vec::new());
+        builder.push(timestamp, &body, |len| vec![0; len]);
+        builder.finish(Codec::None, |buffer, len| Bytes::from(buffer).slice(..len))
+    }
+}
+
+/// Gives the number of bytes written.
+#[inline(always)]
+fn write_record(out: &mut [u8], timestamp_delta: i64, offset_delta: i64, body: &[u8]) -> usize {
+    let length = 1 + varint::size(timestamp_delta) + varint::size(offset_delta) + body.len();
+    let at = varint::put(out, 0, length as i64);
+    out[at] = 0;
+    let at = varint::put(out, at + 1, timestamp_delta);
+    let at = varint::put(out, at, offset_delta);
+    out[at..at + body.len()].copy_from_slice(body);
+    at + body.len()
+}
+
+/// Adds a record with any offset, which a batch that is sent may not have.
+pub(super) fn append_record(out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: i64, body: &[u8]) {
+    let start = out.len();
+    out.resize(start + RECORD_PREFIX_BYTES_MAX + varint::BYTES_MAX + body.len(), 0);
+    let written = write_record(&mut out[start..], timestamp_delta, offset_delta, body);
+    out.truncate(start + written);
+}

@@ -1,0 +1,10 @@
+//! Writing partitions exactly once and in order, whatever happens to requests on the way.
+
+mod partition;
+mod request;
+
+#[cfg(test)]
+mod tests;
+
+pub use partition::{Identity, Outcome, PartitionProducer, Refusal, Sequence, Verdict};
+pub use request::{Attempt, encode_request, outcome_of};

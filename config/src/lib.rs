@@ -1,12 +1,25 @@
 //! Reads a config file into one validated pipeline.
 
+mod build;
 mod choices;
+mod error;
+mod keys;
+mod load;
 mod pipeline;
+mod plan;
+mod read;
 mod secret;
 mod security;
 pub mod streamforge;
+mod syntax;
 
+pub use build::ROUTES_MAX;
 pub use choices::*;
+pub use error::ConfigError;
+pub use keys::schema;
+pub use load::{CONFIG_BYTES_MAX, from_rules, load, load_rules, parse, read_text};
 pub use pipeline::*;
+pub use plan::{PlanRow, PlanSection};
+pub use read::units::parse_time;
 pub use secret::{SECRET_BYTES_MAX, Secret, SecretError};
 pub use security::*;

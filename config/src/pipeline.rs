@@ -2,9 +2,11 @@
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::sync::Arc;
 use std::time::Duration;
 
 use regex::Regex;
+use weir_dsl::Program;
 
 use crate::{Codec, Sasl, Tls};
 use crate::{Compression, Delivery, Format, JsonMode, OnError, OnGap, OnOutage, Partitioner, Runtime, Tombstones};
@@ -20,11 +22,15 @@ pub struct Pipeline {
     pub source: Source,
     /// In the order of the file; never empty.
     pub routes: Vec<Route>,
+    /// The compiled rules. It numbers routes as `routes` does.
+    pub program: Arc<Program>,
     pub retry: Retry,
     pub dlq: Dlq,
     pub engine: EngineSettings,
     pub http: Http,
     pub tests: Vec<Test>,
+    /// What the user should hear of although the file is valid, ready to print.
+    pub warnings: Vec<String>,
 }
 
 impl Pipeline {
@@ -46,12 +52,28 @@ impl Pipeline {
             }
         }
     }
+
+    /// Whether the file alone shows that a route writes to a topic that the source reads. Two names for one
+    /// cluster, and the topics that a pattern finds, can only be judged once connected.
+    pub fn feeds_own_source(&self, route: usize) -> bool {
+        if self.routes[route].cluster != self.source.cluster {
+            return false;
+        }
+        if let Some(topic) = self.program.fixed_topic(route) {
+            return self.reads_topic(topic);
+        }
+        let target = |topic: &str| self.program.source_topic_target(route, topic);
+        match &self.source.topics {
+            Topics::List(names) => names.iter().filter_map(|name| target(name)).any(|topic| names.contains(&topic)),
+            Topics::Pattern { .. } => self.routes[route].topic == "{source.topic}",
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cluster {
     pub name: String,
-    /// Never empty.
+    /// Empty only in a pipeline that was loaded for its rules alone.
     pub brokers: Vec<Broker>,
     pub tls: Option<Tls>,
     pub sasl: Option<Sasl>,
@@ -137,7 +159,7 @@ pub enum Start {
 pub struct Route {
     pub name: String,
     pub cluster: usize,
-    /// As written, with variables expanded. It may be a template: the router says where a record goes.
+    /// A name with its variables expanded, or a template as written. The router says where a record goes.
     pub topic: String,
     pub when: Option<String>,
     pub transform: Option<String>,
@@ -205,7 +227,7 @@ pub struct Test {
     pub input: TestRecord,
     /// What `now()` gives, in milliseconds since the epoch; `None` for the real time.
     pub now_ms: Option<i64>,
-    /// Every record written and every failure, in the order of the routes.
+    /// Every record written and every failure, in any order.
     pub output: Vec<Expected>,
 }
 
@@ -218,9 +240,14 @@ pub struct TestRecord {
     pub value: Option<Vec<u8>>,
     pub headers: Option<Vec<TestHeader>>,
     pub timestamp: Option<i64>,
-    pub source_topic: Option<String>,
-    pub source_partition: Option<i32>,
-    pub source_offset: Option<i64>,
+    pub source: TestPosition,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TestPosition {
+    pub topic: Option<String>,
+    pub partition: Option<i32>,
+    pub offset: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -229,7 +256,11 @@ pub struct Expected {
     pub route: Option<usize>,
     pub topic: Option<String>,
     pub partition: Option<i32>,
+    /// Parts that are left out are not compared, but for the value.
     pub record: TestRecord,
+    pub no_key: bool,
+    /// The value is compared as bytes, not as parsed JSON.
+    pub exact_value: bool,
     /// The route must fail, with a message or kind that holds this text.
     pub error: Option<String>,
 }

@@ -29,7 +29,11 @@ impl Secret {
 
     /// Reads a file, less one last line ending.
     pub fn from_file(path: &Path) -> Result<Self, SecretError> {
-        let text = String::from_utf8(read_secret_bytes(path)?)
+        Self::from_content(path, read_secret_bytes(path)?)
+    }
+
+    pub(crate) fn from_content(path: &Path, content: Vec<u8>) -> Result<Self, SecretError> {
+        let text = String::from_utf8(content)
             .map_err(|_| SecretError { path: path.to_owned(), cause: io::Error::other("it is not UTF-8 text") })?;
         Ok(Self { text: text.into(), file: Some(path.to_owned()) })
     }

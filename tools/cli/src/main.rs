@@ -1,1 +1,53 @@
-fn main() {}
+//! The `weir` command.
+
+mod commands;
+mod exit;
+mod logging;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use exit::Outcome;
+
+const AFTER_HELP: &str = "\
+Exit status: 0 done; 1 failed or halted; 2 bad usage or configuration; 3 finished, but some records were bad.
+Results go to standard output and logs to standard error. WEIR_LOG sets the level of logs, and WEIR_LOG_FORMAT their form.";
+
+/// Selective Kafka replication: filter, redact, reshape and route records.
+#[derive(Parser)]
+#[command(name = "weir", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a commented starter config
+    Init,
+    /// Report every mistake in a config, and print each route's plan
+    Check(commands::check::Arguments),
+    /// Print the JSON Schema of a config, for editors
+    Schema,
+    /// Print a completion script for a shell
+    Completions(commands::completions::Arguments),
+    /// Write the manual pages into a folder
+    Man(commands::man::Arguments),
+}
+
+fn run(command: Command) -> Outcome {
+    logging::start()?;
+    match command {
+        Command::Init => commands::init::run(),
+        Command::Check(arguments) => commands::check::run(&arguments),
+        Command::Schema => commands::schema::run(),
+        Command::Completions(arguments) => commands::completions::run(&arguments),
+        Command::Man(arguments) => commands::man::run(&arguments),
+    }
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| exit::report(&error)) as u8)
+}

@@ -1,0 +1,16 @@
+//! One file for each command.
+
+pub mod check;
+pub mod completions;
+pub mod init;
+pub mod man;
+pub mod schema;
+
+use weir_config::{ConfigError, Pipeline};
+
+use crate::terminal;
+
+/// Passes on a loaded pipeline, once the user has heard its warnings and the importer's notices.
+pub fn announce(loaded: Result<Pipeline, ConfigError>) -> Result<Pipeline, ConfigError> {
+    loaded.inspect(|pipeline| pipeline.warnings.iter().for_each(terminal::note))
+}

@@ -3,17 +3,32 @@
 //! No type is generic over these traits, and the engine reaches the world through nothing else, so a simulation
 //! can run it whole.
 
+mod epoll;
+mod socket;
+mod system;
+#[cfg(test)]
+pub(crate) mod tests;
+mod threads;
+mod timers;
+mod uring;
+
 use std::io;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use futures::future::LocalBoxFuture;
+use futures::channel::oneshot;
+use futures::future::{self, Either, LocalBoxFuture};
 use futures::io::{AsyncRead, AsyncWrite};
 
-/// A connected byte stream.
-pub trait Stream: AsyncRead + AsyncWrite + Unpin {}
+pub use system::system;
 
-impl<T: AsyncRead + AsyncWrite + Unpin> Stream for T {}
+/// A connected byte stream.
+pub trait Stream: AsyncRead + AsyncWrite + Unpin {
+    /// After a read that had to wait: the reader has no use for a wake-up before `bytes` more have arrived. It is only
+    /// a hint, and holds until the next.
+    fn wake_at(&mut self, _bytes: usize) {}
+}
 
 /// One thread's view of the world.
 pub trait Host {
@@ -43,6 +58,32 @@ pub trait Host {
 
     /// Random bits for jitter and placement. Not for secrets.
     fn random(&self) -> u64;
+}
+
+impl dyn Host {
+    /// What `future` gives, or `None` if it takes longer than `limit`.
+    pub async fn timeout<T>(&self, limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+        match future::select(pin!(future), self.sleep(limit)).await {
+            Either::Left((output, _)) => Some(output),
+            Either::Right(_) => None,
+        }
+    }
+
+    /// Offloads `work`, and gives its result.
+    pub fn unblock<T, Work>(&self, work: Work) -> impl Future<Output = T> + use<T, Work>
+    where
+        T: Send + 'static,
+        Work: FnOnce() -> T + Send + 'static,
+    {
+        let (sender, result) = oneshot::channel();
+        self.offload(Box::new(move || {
+            // Work that waited its turn behind a slow server may have been given up on.
+            if !sender.is_canceled() {
+                let _ = sender.send(work());
+            }
+        }));
+        async { result.await.expect("offloaded work runs to its end") }
+    }
 }
 
 /// What a thread runs, given its host. The thread ends when the future does.

@@ -3,10 +3,12 @@
 pub mod batch;
 mod code;
 pub mod fetch;
+pub mod frame;
 pub mod group;
 pub mod metadata;
 pub mod produce;
 mod topic;
+pub mod versions;
 
 pub use code::{Class, Code};
 pub use topic::{TopicPartition, by_topic, text};

@@ -1,0 +1,4 @@
+//! Connections on both real hosts, against scripted peers on loopback.
+
+mod calls;
+mod peer;

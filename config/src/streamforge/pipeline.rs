@@ -1,7 +1,8 @@
 //! The top level of a config: the source, and the blocks that all routes share.
 
 use std::collections::HashSet;
-use std::net::Ipv6Addr;
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
 
 use regex_syntax::ast::{Ast, parse::Parser};
 
@@ -12,8 +13,10 @@ use super::output::Table;
 use super::report::{Problem, Report};
 use super::routes::{self, Shared};
 use super::rules::check_regex;
-use super::section::{Field, NO_COUNTERPART, SELF_TUNING, Section, prefer};
+use super::section::{Field, NO_COUNTERPART, SELF_TUNING, Section, has_variable, prefer};
 
+const HOUR_MS: u32 = 3_600_000;
+const ATTEMPTS_MAX: u32 = 1_000_000_000;
 const STARTS: [(&str, &str); 6] = [
     ("earliest", "earliest"),
     ("smallest", "earliest"),
@@ -43,7 +46,7 @@ pub(super) fn translate(root: &Node, secrets: InlineSecrets, report: &Report) ->
     let (mut clusters, overrides) = Clusters::read(&root);
     let mut top = Table::default();
     match prefer(overrides.group.clone(), root.get("appid")) {
-        Some(name) => top.text("name", name.text()),
+        Some(name) => top.text("name", name.text().and_then(|text| name.accept(pipeline_name(text)))),
         None => root.refuse_missing("appid", "name the pipeline, which is also its consumer group"),
     }
     let source = source(&root, &overrides);
@@ -77,6 +80,15 @@ pub(super) fn translate(root: &Node, secrets: InlineSecrets, report: &Report) ->
     [top].into_iter().chain(clusters.tables(secrets)).chain([source]).chain(routes).chain(last).collect()
 }
 
+fn pipeline_name(name: &str) -> Result<&str, Problem> {
+    routes::check_topic(name).map(|()| name).map_err(|_| {
+        Problem::new(
+            "Weir names topics after the pipeline, so its name holds only ASCII letters, digits, `.`, `_` and `-`",
+            "rename it, and give the new group the old one's offsets with `kafka-consumer-groups.sh --reset-offsets`",
+        )
+    })
+}
+
 fn source(root: &Section, overrides: &Overrides) -> Table {
     let mut table = Table::new("[source]");
     table.text("cluster", Some("source"));
@@ -92,7 +104,8 @@ fn source(root: &Section, overrides: &Overrides) -> Table {
     // Always written, because StreamForge's default is not Weir's.
     let start = prefer(overrides.start.clone(), root.get("offset"));
     table.text("start", start.and_then(|field| field.choice_or_variable(&STARTS)).or(Some("latest")));
-    table.text("session_timeout", overrides.session_timeout.as_ref().and_then(milliseconds));
+    let timeout = overrides.session_timeout.as_ref();
+    table.text("session_timeout", timeout.and_then(|field| duration(field, 1000..=HOUR_MS)));
     table
 }
 
@@ -115,8 +128,8 @@ fn whole_name_pattern(regex: &str) -> Result<String, Problem> {
     })
 }
 
-fn milliseconds(field: &Field) -> Option<String> {
-    let text = field.integer_or_variable(0..=u32::MAX)?;
+fn duration(field: &Field, milliseconds: RangeInclusive<u32>) -> Option<String> {
+    let text = field.integer_or_variable(milliseconds)?;
     Some(text.strip_suffix("000").map_or_else(|| format!("{text}ms"), |seconds| format!("{seconds}s")))
 }
 
@@ -149,15 +162,19 @@ fn retry(root: &Section, commits: &Section) -> Table {
     let counts_first_try = retry.get("max_attempts").is_some();
     let attempts = prefer(retry.get("max_attempts"), commits.get("max_retries"));
     let attempts = attempts.and_then(|field| match counts_first_try {
-        true => field.integer(1..=u32::MAX),
-        false => field.integer(0..=u32::MAX - 1).map(|retries| retries + 1),
+        true => field.integer(1..=ATTEMPTS_MAX),
+        false => field.integer(0..=ATTEMPTS_MAX - 1).map(|retries| retries + 1),
     });
     table.set("attempts", attempts);
-    for (key, first, second) in
-        [("backoff", "initial_delay_ms", "initial_backoff_ms"), ("max_backoff", "max_delay_ms", "max_backoff_ms")]
-    {
-        table.text(key, prefer(retry.get(first), backoff.get(second)).as_ref().and_then(milliseconds));
+    let longest = prefer(retry.get("max_delay_ms"), backoff.get("max_backoff_ms"));
+    let mut first = prefer(retry.get("initial_delay_ms"), backoff.get("initial_backoff_ms"));
+    // StreamForge caps the first delay too, where Weir would call it a mistake.
+    let number = |field: &Option<Field>| field.as_ref()?.text()?.parse::<u32>().ok();
+    if number(&longest).is_some() && number(&first) > number(&longest) {
+        first = longest.clone();
     }
+    table.text("backoff", first.and_then(|field| duration(&field, 0..=HOUR_MS)));
+    table.text("max_backoff", longest.and_then(|field| duration(&field, 0..=24 * HOUR_MS)));
     for block in [retry, backoff] {
         block.ignore(&["multiplier", "jitter"], SELF_TUNING);
     }
@@ -191,21 +208,26 @@ fn http(root: &Section) -> Table {
     let enabled = prefer(observability.get("metrics_enabled"), metrics.get("enabled"));
     let port = prefer(observability.get("metrics_port"), metrics.get("port"));
     let port = port.and_then(|field| field.integer_or_variable(1..=u16::MAX.into()));
-    let address = observability.get("metrics_bind_address").and_then(|field| field.text());
+    let address = observability.get("metrics_bind_address").and_then(|field| field.accept(host(field.text()?)));
 
     let mut table = Table::new("[http]");
     if let Some(field) = enabled.filter(|field| field.boolean() == Some(false)) {
         field.notice("Weir still serves its metrics, on its default loopback address");
     } else if let Some(block) = [&observability, &metrics].into_iter().find(|block| block.is_given()) {
-        let host = match address {
-            Some(address) if address.parse::<Ipv6Addr>().is_ok() => format!("[{address}]"),
-            Some(address) => address.to_owned(),
-            None => {
-                block.field.notice("metrics are served on 127.0.0.1 only: set `http.listen` to let other hosts in");
-                "127.0.0.1".to_owned()
-            }
-        };
+        let host = address.unwrap_or_else(|| {
+            block.field.notice("metrics are served on 127.0.0.1 only: set `http.listen` to let other hosts in");
+            "127.0.0.1".to_owned()
+        });
         table.text("listen", Some(format!("{host}:{}", port.as_deref().unwrap_or("9090"))));
     }
     table
+}
+
+fn host(address: &str) -> Result<String, Problem> {
+    match address.trim_matches(['[', ']']).parse() {
+        Ok(IpAddr::V6(address)) => Ok(format!("[{address}]")),
+        Ok(IpAddr::V4(address)) => Ok(address.to_string()),
+        Err(_) if has_variable(address) || address.eq_ignore_ascii_case("localhost") => Ok(address.to_owned()),
+        Err(_) => Err(Problem::new("this is not an IP address", "write `127.0.0.1`, or `0.0.0.0` for every interface")),
+    }
 }

@@ -29,6 +29,8 @@ enum Command {
     Init,
     /// Report every mistake in a config, and print each route's plan
     Check(commands::check::Arguments),
+    /// Print a StreamForge YAML or JSON config as Weir TOML
+    Import(commands::import::Arguments),
     /// Print the JSON Schema of a config, for editors
     Schema,
     /// Print a completion script for a shell
@@ -42,6 +44,7 @@ fn run(command: Command) -> Outcome {
     match command {
         Command::Init => commands::init::run(),
         Command::Check(arguments) => commands::check::run(&arguments),
+        Command::Import(arguments) => commands::import::run(&arguments),
         Command::Schema => commands::schema::run(),
         Command::Completions(arguments) => commands::completions::run(&arguments),
         Command::Man(arguments) => commands::man::run(&arguments),

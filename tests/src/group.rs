@@ -1,9 +1,13 @@
 //! A pipeline's consumer group, seen from outside.
 
+use bytes::Buf;
 use futures::executor::block_on;
+use kafka_protocol::messages::ConsumerProtocolAssignment;
+use kafka_protocol::protocol::Decodable;
 use rdkafka::Offset;
 use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::groups::GroupMemberInfo;
 
 use crate::kafka::CALL_TIME;
 use crate::{Topic, retry};
@@ -55,10 +59,24 @@ impl<'k> Group<'k> {
 
     /// The members' ids in order, or none unless the group is stable.
     pub fn members(&self) -> Vec<String> {
+        self.each_member(|member| member.id().into())
+    }
+
+    /// How many partitions each member has, in rising order, or nothing unless the group is stable.
+    pub fn shares(&self) -> Vec<usize> {
+        self.each_member(|member| {
+            let mut bytes = member.assignment().unwrap_or_default();
+            let Ok(version) = bytes.try_get_i16() else { return 0 };
+            let assignment = ConsumerProtocolAssignment::decode(&mut bytes, version).expect("a consumer's assignment");
+            assignment.assigned_partitions.iter().map(|topic| topic.partitions.len()).sum()
+        })
+    }
+
+    fn each_member<T: Ord>(&self, read: impl Fn(&GroupMemberInfo) -> T) -> Vec<T> {
         let list = retry("the group", || self.consumer.fetch_group_list(Some(&self.name), CALL_TIME));
         let stable = list.groups().iter().filter(|group| group.state() == "Stable");
-        let mut members: Vec<_> = stable.flat_map(|group| group.members()).map(|member| member.id().into()).collect();
-        members.sort();
-        members
+        let mut values: Vec<_> = stable.flat_map(|group| group.members()).map(read).collect();
+        values.sort();
+        values
     }
 }

@@ -8,6 +8,7 @@ use local_kafka::{Cluster, Options};
 use rdkafka::ClientConfig;
 use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::metadata::Metadata;
 
 use crate::{Topic, eventually, retry};
@@ -66,6 +67,16 @@ impl Kafka {
         config
     }
 
+    /// Waits until every node is up and every replica is in sync.
+    pub fn wait_until_whole(&self) {
+        eventually("all replicas to be in sync", || {
+            let metadata = self.metadata(None);
+            let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+            metadata.brokers().len() == self.nodes().count()
+                && partitions.all(|each| each.leader() > 0 && each.isr().len() == each.replicas().len())
+        });
+    }
+
     pub(crate) fn admin(&self) -> AdminClient<DefaultClientContext> {
         self.client().create().unwrap()
     }
@@ -73,8 +84,8 @@ impl Kafka {
     /// Asks through a new client each time, which has no cache to go stale.
     pub(crate) fn metadata(&self, topic: Option<&str>) -> Metadata {
         retry("metadata", || {
-            let admin: AdminClient<_> = self.client().set("allow.auto.create.topics", "false").create()?;
-            admin.inner().fetch_metadata(topic, CALL_TIME)
+            let client: BaseConsumer = self.client().set("allow.auto.create.topics", "false").create()?;
+            client.fetch_metadata(topic, CALL_TIME)
         })
     }
 }
@@ -104,11 +115,7 @@ impl Trio {
         });
         let kafka = KAFKA.lock().unwrap_or_else(PoisonError::into_inner);
         kafka.restart_all().unwrap();
-        eventually("all replicas to be in sync", || {
-            let metadata = kafka.metadata(None);
-            let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
-            metadata.brokers().len() == 3 && partitions.all(|each| each.isr().len() == each.replicas().len())
-        });
+        kafka.wait_until_whole();
         Self(kafka)
     }
 }

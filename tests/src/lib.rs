@@ -3,6 +3,7 @@
 //! Helpers panic when something fails, since a test has nothing better to do with the error.
 
 mod binary;
+pub mod chaos;
 mod config;
 mod group;
 mod kafka;
@@ -11,6 +12,8 @@ mod reader;
 mod record;
 mod scene;
 mod segment;
+pub mod soak;
+mod tally;
 mod topic;
 mod wait;
 mod weir;
@@ -24,7 +27,8 @@ pub use proxy::{Call, Proxy, Reply};
 pub use record::{Record, assert_same, first_arrivals, now_ms, numbered, padded};
 pub use scene::Scene;
 pub use segment::Batch;
+pub use tally::Tally;
 pub use topic::{Settings, Topic};
-pub use wait::{Counter, PATIENCE, eventually, retry};
+pub use wait::{Counter, PATIENCE, eventually, retry, until_still};
 pub use weir::{Outcome, Weir};
 pub use writer::Writer;

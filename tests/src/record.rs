@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 /// Everything about a record that a copy must keep.
@@ -91,8 +92,11 @@ pub fn numbered(numbers: Range<u64>, partitions: i32) -> Vec<Record> {
 /// [`numbered`] records with this much padding, in letters that do not compress well.
 pub fn padded(numbers: Range<u64>, partitions: i32, pad_bytes: usize) -> impl Iterator<Item = Record> {
     const STARTS: usize = 1 << 18;
-    let mut random = fastrand::Rng::with_seed(1);
-    let letters: String = (0..STARTS + pad_bytes).map(|_| random.alphabetic()).collect();
+    static LETTERS: LazyLock<String> = LazyLock::new(|| {
+        let mut random = fastrand::Rng::with_seed(1);
+        (0..STARTS).map(|_| random.alphabetic()).collect()
+    });
+    let letters = LETTERS.repeat(pad_bytes / STARTS + 2);
     numbers.map(move |n| {
         let pad = &letters[fastrand::Rng::with_seed(n).usize(..STARTS)..][..pad_bytes];
         let record = Record::new(format!("key-{n}"), format!(r#"{{"n":{n},"pad":"{pad}"}}"#));

@@ -81,6 +81,22 @@ impl<'k> Scene<'k> {
         weir.until("the source to be committed", || self.group.is_caught_up());
     }
 
+    /// Waits until every partition has been committed further than it is now.
+    #[track_caller]
+    pub fn advance(&self, weir: &mut Weir) {
+        let before = self.group.committed();
+        weir.until("progress", || self.group.committed().iter().zip(&before).all(|(now, before)| now > before));
+    }
+
+    /// Writes these to the source, starts `config`, and waits until they are committed.
+    #[track_caller]
+    pub fn start_after(&self, records: &[Record], config: &Config) -> Weir {
+        self.source.write(records);
+        let mut weir = config.start();
+        self.catch_up(&mut weir);
+        weir
+    }
+
     /// Waits until the whole source is committed, and stops `weir` cleanly.
     #[track_caller]
     pub fn finish(&self, mut weir: Weir) {

@@ -28,6 +28,19 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     retry(what, || condition().then_some(()).ok_or("it never held"));
 }
 
+/// Waits until `measure` has given the same value for `time`, which is the only sign that something has stopped.
+#[track_caller]
+pub fn until_still<T: PartialEq>(what: &str, time: Duration, mut measure: impl FnMut() -> T) {
+    let mut last = (measure(), Instant::now());
+    eventually(what, || {
+        let value = measure();
+        if value != last.0 {
+            last = (value, Instant::now());
+        }
+        last.1.elapsed() >= time
+    });
+}
+
 /// A count that a test shares with its proxy's hook.
 #[derive(Clone, Debug, Default)]
 pub struct Counter(Arc<AtomicUsize>);

@@ -2,7 +2,8 @@
 
 use std::borrow::Borrow;
 use std::io::{Seek, Write};
-use std::sync::Mutex;
+use std::sync::{Mutex, mpsc};
+use std::thread;
 use std::time::Duration;
 
 use local_kafka::Tool;
@@ -11,7 +12,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 
-use crate::{PATIENCE, Record, Settings, Topic};
+use crate::{PATIENCE, Record, Settings, Topic, numbered};
 
 impl Topic<'_> {
     /// Writes records in batches of up to 100, and returns once all are acknowledged.
@@ -19,10 +20,40 @@ impl Topic<'_> {
         self.writer(&[]).write(records);
     }
 
+    /// Writes records of one partition as exactly one batch.
+    pub fn write_batch(&self, records: &[Record], codec: &str) {
+        let count = records.len().to_string();
+        let settings = [("batch.num.messages", &*count), ("batch.size", "50000000"), ("linger.ms", "100000")];
+        self.writer(&[&settings[..], &[("compression.type", codec)]].concat()).write(records);
+    }
+
+    /// Keeps writing [`numbered`] records for as long as `during` runs, and returns them all.
+    pub fn feed(&self, during: impl FnOnce()) -> Vec<Record> {
+        const WAVE: u64 = 200;
+        let (partitions, writer) = (self.partitions(), self.writer(&[]));
+        thread::scope(|scope| {
+            // A panic in `during` drops the sender too, so the feeder never outlives it.
+            let (running, stopped) = mpsc::channel::<()>();
+            let feeder = scope.spawn(move || {
+                let mut records = Vec::new();
+                while stopped.try_recv() == Err(mpsc::TryRecvError::Empty) {
+                    let next = records.len() as u64;
+                    let wave = numbered(next..next + WAVE, partitions);
+                    writer.write(&wave);
+                    records.extend(wave);
+                }
+                records
+            });
+            during();
+            drop(running);
+            feeder.join().unwrap()
+        })
+    }
+
     /// A producer with these librdkafka settings. With a `transactional.id`, it is ready to begin a transaction.
     pub fn writer(&self, settings: Settings) -> Writer {
         let mut config = self.kafka.client();
-        config.set("enable.idempotence", "true").set("linger.ms", "1000").set("batch.num.messages", "100");
+        config.set("enable.idempotence", "true").set("linger.ms", "50").set("batch.num.messages", "100");
         config.set("message.max.bytes", "100000000").set("queue.buffering.max.kbytes", "131072");
         for (name, value) in settings {
             config.set(*name, *value);

@@ -1,0 +1,170 @@
+//! Runs the contenders in turn against one broker.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::backlog::{self, Limits};
+use crate::broker::{Broker, Topics};
+use crate::contender::{Contender, Trial};
+use crate::dataset::Dataset;
+use crate::process::{self, Cpus};
+use crate::results::{Field, Run};
+use crate::workload::{Condition, Workload};
+use crate::{Options, latency, lines, traffic};
+
+pub struct Bench<'a> {
+    options: &'a Options,
+    programs: BTreeMap<Contender, PathBuf>,
+    cpus: Cpus,
+    broker: Broker,
+    /// The last dataset that was written, and its topic.
+    filled: Option<(Dataset, Topics)>,
+    pub failures: Vec<String>,
+}
+
+impl<'a> Bench<'a> {
+    pub fn start(options: &'a Options, workloads: &[Workload], programs: BTreeMap<Contender, PathBuf>) -> Result<Self> {
+        let cpus = Cpus::choose()?;
+        eprintln!("Starting Kafka on CPU {}; contenders get CPU {}", cpus.broker, cpus.contender);
+        process::pin(&[cpus.broker])?;
+        let broker = Broker::start(workloads, &options.out)?;
+        Ok(Self { options, programs, cpus, broker, filled: None, failures: Vec::new() })
+    }
+
+    /// Takes the contenders in turn, round after round, so that a slow spell of the machine falls on all alike.
+    pub fn race(&mut self, workload: &Workload) -> Result<Field> {
+        let mut field = Field::default();
+        let contenders: Vec<_> =
+            self.programs.keys().copied().filter(|contender| contender.can_run(workload)).collect();
+        for _ in 0..self.options.runs {
+            for &contender in &contenders {
+                let name = format!("{:<17} {:<14}", workload.name, contender.title());
+                match self.run(workload, contender) {
+                    Ok(run) => {
+                        eprintln!("{name} {:>8.0} ns of CPU a record, {} checked", run.cpu_ns, run.records);
+                        field.0.entry(contender).or_default().0.push(run);
+                    }
+                    Err(error) => {
+                        eprintln!("{name} failed: {error:#}");
+                        self.failures.push(format!("{} on {}", contender.title(), workload.name));
+                    }
+                }
+            }
+        }
+        Ok(field)
+    }
+
+    fn run(&mut self, workload: &Workload, contender: Contender) -> Result<Run> {
+        let needs_backlog = !matches!(workload.condition, Condition::Lines | Condition::FixedRate);
+        if let Some((_, old)) = self.filled.take_if(|(dataset, _)| !needs_backlog || dataset.source != workload.source)
+        {
+            self.broker.delete(&old)?;
+        }
+        let (dataset, source) = match self.filled.take() {
+            Some(filled) => filled,
+            None => self.prepare(workload, needs_backlog)?,
+        };
+        let directory = tempfile::tempdir_in(self.broker.directory())?;
+        let trial = self.trial(workload, contender, &self.programs[&contender], &source, directory.path());
+        self.broker.create(&trial.targets, &[])?;
+        let run = match workload.condition {
+            Condition::Lines => lines::measure(&dataset, &trial),
+            Condition::FixedRate => latency::measure(&self.broker, &dataset, &trial),
+            _ => backlog::measure(&self.broker, &dataset, &trial, self.limits(&trial)),
+        };
+        self.broker.delete(&trial.targets)?;
+        if needs_backlog {
+            self.filled = Some((dataset, source));
+        } else {
+            self.broker.delete(&source)?;
+        }
+        run
+    }
+
+    /// Fills a topic for each workload, and leaves the rest to the user.
+    pub fn hold(&self, workloads: &[Workload]) -> Result<()> {
+        for neighbours in workloads.chunk_by(|a, b| a.source == b.source) {
+            let (_, source) = self.prepare(&neighbours[0], true)?;
+            for workload in neighbours {
+                let mut trial = self.trial(workload, Contender::Weir, Path::new("weir"), &source, &self.options.out);
+                trial.group = "${GROUP}".into();
+                // Each run adds a copy, which must not pile up in memory.
+                self.broker.create(&trial.targets, &[("retention.ms", "1000")])?;
+                let file = self.options.out.join(format!("{}.toml", workload.name));
+                fs::write(&file, trial.weir_config())?;
+                println!("GROUP=$RANDOM taskset -c {} weir run --until-end {}", self.cpus.contender, file.display());
+            }
+        }
+        eprintln!("The topics are filled. Interrupt to stop the broker.");
+        loop {
+            std::thread::park();
+        }
+    }
+
+    fn prepare(&self, workload: &Workload, needs_backlog: bool) -> Result<(Dataset, Topics)> {
+        let records = match workload.condition {
+            Condition::FixedRate => latency::RECORDS,
+            _ => (f64::from(self.options.records) * workload.source.scale) as usize,
+        };
+        let dataset = Dataset::new(workload.source, records);
+        let source = Topics { names: vec![unique("orders")], partitions: workload.source.partitions };
+        self.broker.create(&source, &[])?;
+        if needs_backlog {
+            traffic::fill(&self.broker, &dataset, &source)?;
+        }
+        Ok((dataset, source))
+    }
+
+    fn trial<'t>(
+        &self,
+        workload: &'t Workload,
+        contender: Contender,
+        program: &'t Path,
+        source: &'t Topics,
+        directory: &Path,
+    ) -> Trial<'t> {
+        let group = unique("run");
+        // MirrorMaker 2 chooses this form of name for itself.
+        let target = format!("{group}.{}", source.names[0]);
+        let names = match workload.target_count() {
+            1 => vec![target],
+            count => (0..count).map(|number| format!("{target}.{number}")).collect(),
+        };
+        let targets = Topics { names, partitions: workload.target_partitions() };
+        let (brokers, ca_file) = self.broker.entrance(workload.condition);
+        let mut cpus = vec![self.cpus.contender];
+        cpus.extend((workload.condition == Condition::TwoWorkers).then_some(self.cpus.broker));
+        Trial {
+            contender,
+            program,
+            workload,
+            brokers,
+            ca_file,
+            group,
+            source,
+            targets,
+            directory: directory.into(),
+            cpus,
+        }
+    }
+
+    fn limits(&self, trial: &Trial) -> Limits {
+        let profiler = self.options.profile.then(|| {
+            let name = trial.contender.title().to_lowercase().replace(' ', "-");
+            let mut perf = Command::new("perf");
+            perf.args(["record", "-o"]).arg(self.options.out.join(format!("{}-{name}.perf", trial.workload.name)));
+            perf.arg("-p");
+            perf
+        });
+        Limits { time: Duration::from_secs(self.options.seconds), profiler }
+    }
+}
+
+fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:08x}", fastrand::u32(..))
+}

@@ -15,7 +15,7 @@ use crate::dataset::Dataset;
 use crate::process::{self, Cpus};
 use crate::results::{Field, Run};
 use crate::workload::{Condition, Workload};
-use crate::{Options, latency, lines, traffic};
+use crate::{Options, floor, latency, lines, traffic};
 
 pub struct Bench<'a> {
     options: &'a Options,
@@ -73,6 +73,7 @@ impl<'a> Bench<'a> {
         let trial = self.trial(workload, contender, &self.programs[&contender], &source, directory.path());
         self.broker.create(&trial.targets, &[])?;
         let run = match workload.condition {
+            _ if contender == Contender::Floor => floor::measure(&self.broker, &trial, self.cpus.broker),
             Condition::Lines => lines::measure(&dataset, &trial),
             Condition::FixedRate => latency::measure(&self.broker, &dataset, &trial),
             _ => backlog::measure(&self.broker, &dataset, &trial, self.limits(&trial)),

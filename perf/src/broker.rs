@@ -19,7 +19,7 @@ use crate::build::run;
 use crate::slow_link;
 use crate::workload::{Condition, Workload};
 
-pub const TIMEOUT: Duration = Duration::from_secs(120);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Broker {
     admin: AdminClient<DefaultClientContext>,
@@ -100,7 +100,8 @@ impl Broker {
         let new_topics: Vec<_> = topics.names.iter().map(|name| new(name)).collect();
         ensure_all(block_on(self.admin.create_topics(&new_topics, &admin_options()))?)?;
         let deadline = Instant::now() + TIMEOUT;
-        while let Err(error) = self.record_count(topics) {
+        // librdkafka remembers that a topic was unknown until it is asked for metadata.
+        while let Err(error) = self.observer.fetch_metadata(None, TIMEOUT).map(|_| self.record_count(topics))? {
             ensure!(Instant::now() < deadline, "new topics got no leaders: {error}");
             sleep(Duration::from_millis(20));
         }
@@ -122,24 +123,22 @@ impl Broker {
         counts.sum()
     }
 
-    /// The folder of each partition.
-    pub fn directories(&self, topics: &Topics) -> Vec<PathBuf> {
-        let data = self.cluster.data_directory(1);
-        let names = topics.names.iter().flat_map(|name| (0..topics.partitions).map(move |n| format!("{name}-{n}")));
-        names.map(|name| data.join(name)).collect()
-    }
-
-    pub fn stored_bytes(&self, topics: &Topics) -> Result<u64> {
-        let mut bytes = 0;
-        for directory in self.directories(topics) {
-            for file in fs::read_dir(directory)? {
-                let path = file?.path();
-                if path.extension().is_some_and(|extension| extension == "log") {
-                    bytes += path.metadata()?.len();
+    /// The log files of every partition.
+    pub fn segments(&self, topics: &Topics) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for name in &topics.names {
+            for partition in 0..topics.partitions {
+                for file in fs::read_dir(self.cluster.data_directory(1).join(format!("{name}-{partition}")))? {
+                    files.push(file?.path());
                 }
             }
         }
-        Ok(bytes)
+        files.retain(|file| file.extension().is_some_and(|extension| extension == "log"));
+        Ok(files)
+    }
+
+    pub fn stored_bytes(&self, topics: &Topics) -> Result<u64> {
+        self.segments(topics)?.iter().map(|segment| Ok(segment.metadata()?.len())).sum()
     }
 }
 

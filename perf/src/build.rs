@@ -14,6 +14,7 @@ pub fn build(contender: Contender) -> Result<PathBuf> {
     let cache = local_kafka::cache_directory()?.with_file_name("weir").join("perf");
     match contender {
         Contender::Weir => workspace_program("weir"),
+        Contender::Floor => workspace_program("weir-floor"),
         Contender::Rdkafka => rust_loop("rdkafka-loop", &peers, &cache),
         Contender::Rskafka => rust_loop("rskafka-loop", &peers, &cache),
         Contender::FranzGo => {

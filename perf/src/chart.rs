@@ -1,5 +1,6 @@
 //! The main workloads as an SVG bar chart: a panel for each, with its own scale.
 
+use crate::contender::Contender;
 use crate::results::{Field, Results};
 use crate::workload::{self, Job};
 
@@ -39,7 +40,7 @@ pub fn render(results: &Results) -> String {
 
 fn panel(title: &str, field: &Field) -> String {
     let rates = field.0.keys().filter_map(|&contender| Some((contender, 1e6 / field.cpu_ns(contender)?)));
-    let mut rates: Vec<_> = rates.collect();
+    let mut rates: Vec<_> = rates.filter(|&(contender, _)| contender != Contender::Floor).collect();
     rates.sort_by(|a, b| b.1.total_cmp(&a.1));
     let lead = field.lead().map(|lead| format!(": {lead:.1}× the best peer")).unwrap_or_default();
     let mut panel = format!("<text x=\"16\" y=\"16\" font-size=\"13\" font-weight=\"bold\">{title}{lead}</text>\n");

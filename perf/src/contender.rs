@@ -23,6 +23,7 @@ pub enum Contender {
     Streams,
     MirrorMaker,
     Streamforge,
+    Floor,
 }
 
 impl Contender {
@@ -35,6 +36,7 @@ impl Contender {
             Self::Streams => "Kafka Streams",
             Self::MirrorMaker => "MirrorMaker 2",
             Self::Streamforge => "StreamForge",
+            Self::Floor => "Floor",
         }
     }
 
@@ -44,17 +46,30 @@ impl Contender {
             Self::Weir => true,
             // Scaling compares Weir with itself.
             Self::FranzGo | Self::Rdkafka => workload.group != "scaling",
-            Self::Rskafka => is_main,
+            // It takes two connections for each partition, and keeps each record in its partition.
+            Self::Rskafka => {
+                (is_main || workload.group == "width")
+                    && matches!(workload.condition, Condition::Default | Condition::TrustedJson | Condition::Epoll)
+                    && !matches!(workload.job, Job::Routes | Job::Rekey)
+                    && workload.source.partitions <= 8
+            }
             // The Java client sets the mark for the size of compressed output.
             Self::Streams => is_main || !["none", "lz4"].contains(&workload.source.codec),
             Self::MirrorMaker => is_main && workload.job == Job::Copy,
             // Its rules cannot remove a member.
             Self::Streamforge => is_main && workload.job != Job::Redact,
+            // It reads a batch at a time, so small batches would measure its system calls.
+            Self::Floor => {
+                workload.group != "scaling"
+                    && workload.condition == Condition::Default
+                    && !matches!(workload.job, Job::Routes | Job::Rekey)
+                    && workload.source.batch_records_max > 1
+            }
         }
     }
 
     pub fn is_peer(self) -> bool {
-        self != Self::Weir
+        !matches!(self, Self::Weir | Self::Floor)
     }
 
     pub fn is_jvm(self) -> bool {
@@ -90,6 +105,11 @@ impl Trial<'_> {
                 command.arg(subcommand).arg(self.file("weir.toml", self.weir_config())?)
             }
             Contender::FranzGo | Contender::Rdkafka | Contender::Rskafka => command.arg(self.peer_settings()),
+            Contender::Floor => command.args::<&[&str], _>(match self.workload.job {
+                Job::Copy => &[],
+                Job::Header => &["--filter"],
+                _ => &["--filter", "--scan"],
+            }),
             Contender::Streams => command.arg("StreamsPeer").arg(self.peer_settings()),
             Contender::MirrorMaker => command
                 .arg("org.apache.kafka.connect.cli.ConnectStandalone")

@@ -4,16 +4,14 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::Command;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::broker::TIMEOUT;
 use crate::check::Checker;
 use crate::contender::Trial;
 use crate::dataset::Dataset;
@@ -37,18 +35,8 @@ pub fn measure(dataset: &Dataset, trial: &Trial) -> Result<Run> {
     shell.arg(contender.get_program()).args(contender.get_args());
 
     let (start, cpu_us_before) = (Instant::now(), children_cpu_us()?);
-    let mut process = Process::spawn(&shell, &trial.cpus, &trial.log())?;
-    let mut peak_bytes = None;
-    let status = loop {
-        peak_bytes = peak_bytes.max(process.peak_bytes());
-        if let Some(status) = process.exit_status()? {
-            break status;
-        }
-        ensure!(start.elapsed() < TIMEOUT, "it did not finish");
-        sleep(Duration::from_millis(2));
-    };
+    let peak_bytes = Process::spawn(&shell, &trial.cpus, &trial.log())?.finish()?;
     let (elapsed, cpu_us) = (start.elapsed(), children_cpu_us()? - cpu_us_before);
-    ensure!(status.success(), "it failed ({status}):\n{}", process.log_end());
 
     let mut checker = Checker::new(dataset, trial.workload, &trial.targets.names, trial.contender.fidelity());
     let printed = fs::read_to_string(output)?;

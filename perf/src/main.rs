@@ -9,6 +9,7 @@ mod check;
 mod contender;
 mod dataset;
 mod document;
+mod floor;
 mod latency;
 mod lines;
 mod process;

@@ -14,6 +14,7 @@ use nix::unistd::Pid;
 use rustix::process::Signal;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+const FINISH_TIMEOUT: Duration = Duration::from_secs(600);
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
 /// The two CPUs in use. The harness shares the broker's.
@@ -84,7 +85,7 @@ impl Process {
         Some(kibibytes.parse::<u64>().ok()? * 1024)
     }
 
-    pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+    fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
         Ok(self.child.try_wait()?)
     }
 
@@ -99,6 +100,21 @@ impl Process {
         let log = fs::read_to_string(&self.log).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
         lines[lines.len().saturating_sub(12)..].join("\n")
+    }
+
+    /// Waits for a program that ends by itself, and gives its peak memory.
+    pub fn finish(mut self) -> Result<Option<u64>> {
+        let deadline = Instant::now() + FINISH_TIMEOUT;
+        let mut peak_bytes = None;
+        loop {
+            peak_bytes = peak_bytes.max(self.peak_bytes());
+            if let Some(status) = self.exit_status()? {
+                ensure!(status.success(), "it failed ({status}):\n{}", self.log_end());
+                return Ok(peak_bytes);
+            }
+            ensure!(Instant::now() < deadline, "it did not finish in {FINISH_TIMEOUT:?}");
+            sleep(Duration::from_millis(2));
+        }
     }
 
     pub fn stop(mut self, signal: Signal) -> Result<()> {

@@ -17,14 +17,34 @@ pub fn diagnostics(text: &str, errors: &[toml::de::Error]) -> Vec<Diagnostic> {
     let mut errors: Vec<_> = errors.iter().collect();
     errors.sort_by_key(line_of);
     errors.dedup_by_key(|error| line_of(error));
-    errors
-        .into_iter()
-        .map(|error| {
-            Diagnostic::error(code::SYNTAX, format!("invalid TOML: {}", error.message()))
-                .at(error.span().unwrap_or_default(), "")
-                .fix(fix(error.message()))
-        })
-        .collect()
+    // After a bracket or a long string is left open, the parser no longer knows what it is reading.
+    let loses_its_place =
+        |error: &&toml::de::Error| is_within_brackets(error) || error.message().contains("multi-line");
+    errors.truncate(errors.iter().position(loses_its_place).map_or(usize::MAX, |last| last + 1));
+    errors.into_iter().map(|error| diagnostic(text, error)).collect()
+}
+
+fn is_within_brackets(error: &toml::de::Error) -> bool {
+    ["array element", "unclosed array,", "inline table", "key-value pairs"]
+        .iter()
+        .any(|cause| error.message().contains(cause))
+}
+
+fn diagnostic(text: &str, error: &toml::de::Error) -> Diagnostic {
+    let span = error.span().unwrap_or_default();
+    let mistake = Diagnostic::error(code::SYNTAX, format!("invalid TOML: {}", error.message()));
+    let mistake = mistake.at(span.clone(), "").fix(fix(error.message()));
+    let before = &text[..text.floor_char_boundary(span.start)];
+    let previous_end = before.trim_end().len();
+    if is_within_brackets(error) && before[previous_end..].contains('\n') {
+        mistake.at(previous_end..previous_end, "a comma or a closing bracket may be missing here")
+    } else if error.message().contains("multi-line")
+        && let Some(opening) = before.rfind(if error.message().contains("literal") { "'''" } else { "\"\"\"" })
+    {
+        mistake.at(opening..opening + 3, "opened here")
+    } else {
+        mistake
+    }
 }
 
 fn fix(message: &str) -> &'static str {
@@ -41,6 +61,7 @@ fn fix(message: &str) -> &'static str {
         ("must be quoted", "put text in straight quotes, as in `key = \"text\"`"),
         ("multi-line", "close the string with the three quotes that opened it"),
         ("string", "close the string on its line; text of several lines goes in '''triple quotes'''"),
+        ("key-value pairs", "put a comma between the keys of an inline table, and close it with `}`"),
         ("table", "write a header as `[name]` or `[[name]]`, and an inline table as `{ a = 1, b = 2 }`"),
         ("array", "write a list as `[\"a\", \"b\"]`"),
         ("carriage return", "save the file with LF or CRLF line endings"),

@@ -142,7 +142,7 @@ impl SaslUse<'_, '_> {
         for (name, span) in &self.keys.origin.keys {
             let is_allowed = allowed.contains(name) || allowed.contains(&name.trim_end_matches("_file"));
             if *name != "mechanism" && !is_allowed {
-                let fix = format!("remove it; {} takes {}", self.way, one_of(allowed.iter().copied()));
+                let fix = format!("remove it; the keys that apply are `{}`", allowed.join("`, `"));
                 self.reader.refuse::<()>(
                     code::CONFLICT,
                     span.clone(),

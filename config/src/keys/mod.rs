@@ -32,9 +32,8 @@ pub const SECTIONS: &[&Section] = &[
     &PositionKeys::SECTION,
 ];
 
-/// Keys whose values are secrets, or tables of them.
+/// Keys whose values are secrets, beside those that the user names under `[secrets]`.
 pub const SECRET_KEYS: &[&str] = &[
-    "secrets",
     "key_password",
     "username",
     "password",

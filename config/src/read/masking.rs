@@ -11,6 +11,7 @@ use toml::Spanned;
 use toml::de::DeValue;
 use weir_dsl::Span;
 
+use super::Section;
 use crate::keys::{SECRET_KEYS, SECTIONS};
 
 /// A login in a URL, a PEM block, or a JAAS line.
@@ -65,34 +66,42 @@ fn push_hidden(masked: &mut String, hidden: &str, filler: char) {
 /// For a file that did not parse: shows each line as far as it is plainly harmless.
 pub fn mask_lines(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
-    let mut among_secrets = false;
+    // Where the user names the keys, a known name says nothing of its value.
+    let mut among_free_names = false;
     for line in text.split_inclusive('\n') {
-        let shown = if let Some(header) = HEADER.captures(line).filter(|header| is_known(&header[1])) {
-            among_secrets = &header[1] == "secrets";
-            header[0].len()
-        } else if among_secrets {
-            ASSIGNMENT.find(line).map_or(0, |assignment| assignment.end())
-        } else {
-            harmless_prefix(line)
+        let header = HEADER.captures(line).filter(|header| homes(&header[1]).next().is_some());
+        if line.trim_start().starts_with('[') {
+            among_free_names = header.is_none();
+        }
+        among_free_names |= FREE_NAMES.is_match(line);
+        let shown = match header {
+            Some(header) => header[0].len(),
+            None if among_free_names => SPACED_KEY.find(line).map_or(0, |key| key.end()),
+            None => harmless_prefix(line),
         };
-        masked.push_str(&line[..shown]);
-        let rest = &line[shown..];
+        let (shown, rest) = line.split_at(shown);
+        masked.push_str(shown);
         push_hidden(&mut masked, rest, if rest.trim_start().starts_with('#') { ' ' } else { '*' });
     }
     masked
 }
 
 static HEADER: LazyLock<Regex> = LazyLock::new(|| regex(r#"^\s*\[+ *([a-z]+)[\w."' -]*\]*"#));
+static FREE_NAMES: LazyLock<Regex> = LazyLock::new(|| regex(r#"\b(?:secrets?|extensions)["' ]*[\].=]"#));
+// The space tells a key from a line of base64 that ends in padding.
+static SPACED_KEY: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*[\w.-]+ += *"));
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"^[\s{,]*(?:[\w-]+\.)*([\w-]+)[ \t]*[=:][ \t]*"));
 static PLAIN_VALUE: LazyLock<Regex> = LazyLock::new(|| regex(r#"^(?:"[\w./${}-]*"|true|false|\{)"#));
 static STATEMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*(?:set|remove|keep|route|drop|tombstone) "));
+static COMMENT_OR_SECRET: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"\s*#|(?i:sasl|tls|pass|secret|token)[\w.]*\s*[=:]"));
 
 fn regex(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 
-fn is_known(key: &str) -> bool {
-    SECTIONS.iter().any(|section| section.names().any(|name| name == key))
+fn homes(key: &str) -> impl Iterator<Item = &'static Section> {
+    SECTIONS.iter().copied().filter(move |section| section.key(key).is_some())
 }
 
 /// How many bytes at the start of a line can hold no secret.
@@ -100,34 +109,27 @@ fn harmless_prefix(line: &str) -> usize {
     let mut shown = 0;
     while let Some(assignment) = ASSIGNMENT.captures(&line[shown..]) {
         let key = &assignment[1];
-        if !is_known(key) || assignment[0].contains("secrets.") {
+        if homes(key).next().is_none() {
             return shown;
         }
         let is_first = shown == 0;
         shown += assignment[0].len();
-        if SECRET_KEYS.contains(&key) {
-            return shown;
+        let leads_to_secrets = matches!(key, "clusters" | "sasl" | "tls");
+        if is_first && !leads_to_secrets && !homes(key).any(Section::holds_secrets) {
+            return shown + harmless_text(&line[shown..]);
         }
-        let is_plain_key = !matches!(key, "clusters" | "sasl" | "tls") && !is_beside_secrets(key);
-        if is_first && is_plain_key {
-            return shown + uncommented(&line[shown..]);
+        match PLAIN_VALUE.find(&line[shown..]) {
+            Some(value) if !SECRET_KEYS.contains(&key) && (key != "sasl" || value.as_str() == "{") => {
+                shown += value.len()
+            }
+            _ => return shown,
         }
-        let Some(value) = PLAIN_VALUE.find(&line[shown..]).filter(|value| key != "sasl" || value.len() == 1) else {
-            return shown;
-        };
-        shown += value.len();
     }
-    if shown == 0 && STATEMENT.is_match(line) { uncommented(line) } else { shown }
-}
-
-fn is_beside_secrets(key: &str) -> bool {
-    let mut homes = SECTIONS.iter().filter(|section| section.names().any(|name| name == key));
-    homes.any(|section| section.names().any(|name| name != "secrets" && SECRET_KEYS.contains(&name)))
+    if shown == 0 && STATEMENT.is_match(line) { harmless_text(line) } else { shown }
 }
 
 /// The length of `rest` up to a comment, or to a secret's key that a lost line break has brought onto this line.
-fn uncommented(rest: &str) -> usize {
-    static RISK: LazyLock<Regex> = LazyLock::new(|| regex(r"\s*#|(?i:sasl|tls|passw|secret|token)[\w.]*\s*[=:]"));
-    let end = RISK.find(rest).map_or(rest.len(), |risk| risk.start());
+fn harmless_text(rest: &str) -> usize {
+    let end = COMMENT_OR_SECRET.find(rest).map_or(rest.len(), |risk| risk.start());
     if looks_like_credential(&rest[..end]) { 0 } else { end }
 }

@@ -84,12 +84,24 @@ macro_rules! section {
 }
 pub(crate) use section;
 
+impl Key {
+    /// The first sentence of its prose, to go on from a colon.
+    fn clause(&self) -> String {
+        let sentence = self.doc.trim().split(". ").next().unwrap_or_default().trim_end_matches('.');
+        sentence[..1].to_lowercase() + &sentence[1..]
+    }
+}
+
 impl Section {
     pub fn names(&self) -> impl Iterator<Item = &'static str> + Clone {
         self.keys.iter().map(|key| key.name)
     }
 
-    fn key(&self, name: &str) -> Option<&'static Key> {
+    pub fn holds_secrets(&self) -> bool {
+        self.names().any(|name| SECRET_KEYS.contains(&name))
+    }
+
+    pub fn key(&self, name: &str) -> Option<&'static Key> {
         self.keys.iter().find(|key| key.name == name)
     }
 
@@ -147,7 +159,6 @@ impl<'a> Table<'a> {
             let fix = format!("write `{} = {{ {} = … }}`", node.key, section.keys[0].name);
             return reader.wrong_type(node, "a table", fix);
         };
-        let holds_secrets = section.names().any(|name| SECRET_KEYS.contains(&name));
         let mut entries = Vec::new();
         for (key, value) in table {
             let written: &str = key.get_ref();
@@ -162,7 +173,9 @@ impl<'a> Table<'a> {
                 guess.map_or_else(|| section.fix_without_guess(written), |name| format!("did you mean `{name}`?"));
             let message = format!("unknown key `{}` in {}", written.escape_debug(), section.title);
             reader.report(Diagnostic::error(code::UNKNOWN_KEY, message).at(key.span(), "").fix(fix));
-            entries.extend(guess.filter(|name| !table.contains_key(*name)).map(|name| entry(name, !holds_secrets)));
+            entries.extend(
+                guess.filter(|name| !table.contains_key(*name)).map(|name| entry(name, !section.holds_secrets())),
+            );
         }
         Some(Self { section, span: node.span(), entries })
     }
@@ -181,7 +194,7 @@ impl<'a> Table<'a> {
             Fallback::Nothing => None,
             Fallback::Required => {
                 let message = format!("`{name}` is missing from {}", self.section.title);
-                reader.refuse(code::MISSING_KEY, self.span.clone(), message, format!("add `{name}`.{}", key.doc))
+                reader.refuse(code::MISSING_KEY, self.span.clone(), message, format!("add `{name}`: {}", key.clause()))
             }
             Fallback::Default(default) => {
                 let value = DeValue::parse(default).expect("a default is TOML");

@@ -3,3 +3,4 @@
 pub mod host;
 pub mod memory;
 pub mod net;
+mod services;

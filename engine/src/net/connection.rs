@@ -45,7 +45,7 @@ impl Connection {
         let broker = Broker { host: broker_host, port };
         // Other brokers supply this name, so it is escaped.
         let place: Arc<str> = format!("broker {}", broker.to_string().escape_debug()).into();
-        let dialed = dialer.dial(&host, &broker, &responses).await;
+        let dialed = dialer.dial(&host, broker, &responses).await;
         let link = dialed.map_err(|fault| NetError::new(place.clone(), fault))?;
         tracing::debug!("connected to {place}");
         let mailbox = Rc::new(Mailbox::new(place, host.now()));

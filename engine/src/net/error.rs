@@ -7,6 +7,10 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
 use weir_kafka::frame::FrameError;
+use weir_kafka::sasl::SaslError;
+
+use super::tls;
+use crate::services::CredentialError;
 
 /// A connection could not be opened, or has ended. A request that failed with this may still have been carried out.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -45,6 +49,10 @@ pub(super) enum Fault {
     Versions(ResponseError),
     #[error("{0}")]
     Login(String),
+    #[error("the session could not be renewed: {0}")]
+    Renewal(Box<Fault>),
+    #[error("TLS failed: {0}")]
+    Tls(String),
     #[error("Weir closed the connection")]
     Closed,
 }
@@ -52,15 +60,34 @@ pub(super) enum Fault {
 impl Fault {
     pub const HUNG_UP: Self = Self::HungUp { hint: "" };
 
+    pub fn no_sasl() -> Self {
+        Self::Login("this listener takes no SASL login; remove `sasl`, or use the port of one that does".into())
+    }
+
     /// Adds the likely reason to a hang-up, which is how a broker answers most mistakes in setting up a connection.
     pub fn hinting(self, hint: &'static str) -> Self {
         if matches!(self, Self::HungUp { .. }) { Self::HungUp { hint } } else { self }
     }
 }
 
+impl From<CredentialError> for Fault {
+    fn from(error: CredentialError) -> Self {
+        Self::Login(error.to_string())
+    }
+}
+
+impl From<SaslError> for Fault {
+    fn from(error: SaslError) -> Self {
+        Self::Login(error.to_string())
+    }
+}
+
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
         use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof, WriteZero};
+        if let Some(error) = error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            return tls::explain(error);
+        }
         match error.kind() {
             BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof | WriteZero => Self::HUNG_UP,
             _ => Self::Io(error),

@@ -7,9 +7,11 @@ mod connection;
 mod dialer;
 mod error;
 mod inbox;
+mod login;
 mod pump;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod wire;
 
 pub use connection::Connection;

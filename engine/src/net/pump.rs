@@ -2,7 +2,9 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -11,7 +13,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::channel::oneshot;
-use futures::future::LocalBoxFuture;
+use futures::future::{Either, LocalBoxFuture, select};
 use kafka_protocol::messages::ApiKey;
 
 use super::dialer::Link;
@@ -67,6 +69,12 @@ impl Mailbox {
         failure
     }
 
+    /// Also arranges for the task to be woken by the next call.
+    fn poll_closed(&self, cx: &mut Context<'_>) -> Poll<()> {
+        self.pump.set(Some(cx.waker().clone()));
+        if self.failure().is_some() { Poll::Ready(()) } else { Poll::Pending }
+    }
+
     fn wake_pump(&self) {
         if let Some(pump) = self.pump.take() {
             pump.wake();
@@ -96,34 +104,44 @@ impl Pump {
     }
 
     pub async fn run(mut self) {
-        let fault = loop {
-            if let Err(fault) = poll_fn(|cx| self.poll_calls(cx)).await {
-                break fault;
-            }
+        let mailbox = self.mailbox.clone();
+        // The mailbox is asked first, so that nothing is written once it is closed.
+        let fault = match select(poll_fn(|cx| mailbox.poll_closed(cx)), pin!(self.serve())).await {
+            Either::Left(((), _)) => Fault::Closed,
+            Either::Right((Err(fault), _)) => fault,
         };
         let first_call_failed = !self.answered && !self.in_flight.is_empty();
         let failure = self.mailbox.close(if first_call_failed { self.link.explain_first(fault) } else { fault });
         tracing::debug!("{failure}");
     }
 
-    /// Serves calls until the connection fails.
-    fn poll_calls(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Fault>> {
-        if self.mailbox.failure().is_some() {
-            return Poll::Ready(Err(Fault::Closed));
+    async fn serve(&mut self) -> Result<Infallible, Fault> {
+        loop {
+            poll_fn(|cx| self.poll_calls(cx)).await?;
+            self.link.renew(&self.host).await?;
+            tracing::debug!("{}: the session is renewed", self.mailbox.place);
         }
-        self.mailbox.pump.set(Some(cx.waker().clone()));
+    }
+
+    /// Serves calls until one has to wait for the session to be renewed, and none is in flight.
+    fn poll_calls(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Fault>> {
         loop {
             let now = self.host.now();
             let held_until = self.mailbox.held_until.get();
-            if now >= held_until {
-                self.admit(now)?;
+            let has_calls = !self.mailbox.calls.borrow().is_empty();
+            if has_calls && now >= held_until {
+                if self.link.renew_at.is_none_or(|renew_at| now < renew_at) {
+                    self.admit(now)?;
+                } else if self.in_flight.is_empty() {
+                    return Poll::Ready(Ok(()));
+                }
             }
             if let Poll::Ready(body) = self.link.wire.poll_response(cx)? {
                 self.answer(body);
                 continue;
             }
             let deadline = self.check_deadline(now, held_until)?;
-            let release = (now < held_until && !self.mailbox.calls.borrow().is_empty()).then_some(held_until);
+            let release = (has_calls && now < held_until).then_some(held_until);
             let Some(next) = release.or(deadline) else { return Poll::Pending };
             ready!(self.poll_alarm(cx, next));
         }

@@ -7,6 +7,7 @@ pub mod frame;
 pub mod group;
 pub mod metadata;
 pub mod produce;
+pub mod sasl;
 mod topic;
 pub mod versions;
 

@@ -4,7 +4,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::join_all;
+use futures::FutureExt;
+use futures::future::{LocalBoxFuture, join_all};
 use kafka_protocol::messages::{ApiKey, HeartbeatRequest, HeartbeatResponse};
 
 use super::peer::{Peer, Received, cluster, listen, open};
@@ -14,11 +15,8 @@ use crate::net::{Connection, Dialer, NetError};
 
 const SHORT: Duration = Duration::from_millis(100);
 
-pub fn fetch(
-    connection: &Connection,
-    body: impl Into<Bytes>,
-) -> impl Future<Output = Result<Bytes, NetError>> + 'static {
-    connection.call_raw(ApiKey::Fetch, 12, vec![body.into()], PATIENCE)
+pub fn fetch(connection: &Connection, body: impl Into<Bytes>) -> LocalBoxFuture<'static, Result<Bytes, NetError>> {
+    connection.call_raw(ApiKey::Fetch, 12, vec![body.into()], PATIENCE).boxed_local()
 }
 
 pub fn noise(bytes: usize) -> Bytes {

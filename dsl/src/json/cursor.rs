@@ -55,7 +55,7 @@ pub(super) struct Child<'a> {
 #[derive(Clone)]
 pub(super) struct Children<'a> {
     text: &'a [u8],
-    is_object: bool,
+    pub is_object: bool,
     /// Just past the opening bracket or the last value.
     pub at: usize,
     pub count: usize,

@@ -29,6 +29,7 @@
 
 mod cursor;
 mod edit;
+mod names;
 mod path;
 mod raw;
 mod scan;
@@ -39,7 +40,7 @@ mod string;
 pub use edit::{Change, EditError, Editor};
 pub use path::{PathId, Paths, Step};
 pub use raw::{Kind, Raw};
-pub use scan::{Document, Fault, ScanError, Scanner, validate};
+pub use scan::{Document, Fault, Level, ScanError, Scanner, validate};
 pub use select::Selector;
 pub use string::write_string;
 

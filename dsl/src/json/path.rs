@@ -1,7 +1,9 @@
 //! The paths that rules read or edit, merged into one trie so that one scan finds them all.
 
 use super::cursor::Label;
+use super::names::Names;
 use super::raw::Kind;
+use super::string::has_escape;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -68,6 +70,7 @@ pub(super) const ROOT: NodeId = 0;
 pub(super) struct Node {
     pub name: Box<str>,
     pub index: Option<usize>,
+    pub parent: NodeId,
     pub children: Vec<NodeId>,
     /// Some path's fixed steps end here.
     pub is_wanted: bool,
@@ -99,12 +102,14 @@ impl Path {
 #[derive(Clone, Debug)]
 pub struct Paths {
     pub(super) nodes: Vec<Node>,
+    names: Names,
     paths: Vec<Path>,
 }
 
 impl Default for Paths {
     fn default() -> Self {
-        Self { nodes: vec![Node::default()], paths: Vec::new() }
+        let nodes = vec![Node::default()];
+        Self { names: Names::new(&nodes), nodes, paths: Vec::new() }
     }
 }
 
@@ -147,18 +152,26 @@ impl Paths {
 
     #[inline]
     pub(super) fn child(&self, parent: NodeId, label: Label) -> Option<NodeId> {
-        self.nodes[parent].children.iter().copied().find(|&child| match label {
-            Label::Name(_) => label.is_name(&self.nodes[child].name),
-            Label::Index(index) => self.nodes[child].index == Some(index),
-        })
+        let mut children = self.nodes[parent].children.iter().copied();
+        match label {
+            Label::Name(name) if !has_escape(name) => self.plain_child(parent, name),
+            Label::Name(_) => children.find(|&child| label.is_name(&self.nodes[child].name)),
+            Label::Index(index) => children.find(|&child| self.nodes[child].index == Some(index)),
+        }
+    }
+
+    /// The child with a name that is already unescaped.
+    #[inline]
+    pub(super) fn plain_child(&self, parent: NodeId, name: &[u8]) -> Option<NodeId> {
+        self.names.get(&self.nodes, parent, name)
     }
 
     fn child_or_new(&mut self, parent: NodeId, name: &str) -> NodeId {
-        let known = self.nodes[parent].children.iter().copied().find(|&child| *self.nodes[child].name == *name);
-        known.unwrap_or_else(|| {
+        self.plain_child(parent, name.as_bytes()).unwrap_or_else(|| {
             let child = self.nodes.len();
-            self.nodes.push(Node { name: name.into(), index: parse_index(name), ..Node::default() });
+            self.nodes.push(Node { name: name.into(), index: parse_index(name), parent, ..Node::default() });
             self.nodes[parent].children.push(child);
+            self.names.extend(&self.nodes);
             child
         })
     }

@@ -4,7 +4,7 @@ use std::iter::from_fn;
 
 use super::cursor::{Children, Label, is_space, string_end};
 use super::path::Step;
-use super::string::unescape;
+use super::string::{has_escape, unescape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -109,7 +109,7 @@ impl<'a> Raw<'a> {
     /// A string's content, if it has no escapes and so needs no copy.
     #[inline]
     pub fn plain_string(self) -> Option<&'a [u8]> {
-        Some(self.spelling()).filter(|spelling| !spelling.contains(&b'\\'))
+        Some(self.spelling()).filter(|spelling| !has_escape(spelling))
     }
 
     /// A string's content. `scratch` is overwritten if there are escapes.

@@ -31,6 +31,11 @@ pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
+#[inline]
+pub(super) fn has_escape(spelling: &[u8]) -> bool {
+    spelling.contains(&b'\\')
+}
+
 /// Appends what the text between a string's quotes stands for.
 pub(super) fn unescape(mut spelling: &[u8], out: &mut Vec<u8>) {
     while let Some(backslash) = memchr::memchr(b'\\', spelling) {

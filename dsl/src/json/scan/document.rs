@@ -19,8 +19,9 @@ impl Found {
     }
 
     #[inline]
-    pub fn clear(&mut self) {
+    pub fn reset(&mut self, root: Span) {
         self.spans.fill(Span::MISSING);
+        self.spans[ROOT] = root;
         self.has_repeats = false;
     }
 

@@ -13,11 +13,17 @@ pub(super) enum Repeat {
 }
 
 /// Gives false if the text turned out not to be JSON.
-pub(super) fn locate(paths: &Paths, text: &[u8], root: Span, repeat: Repeat, found: &mut Found) -> bool {
-    found.spans[ROOT] = root;
+pub(super) fn locate(paths: &Paths, text: &[u8], repeat: Repeat, found: &mut Found) -> bool {
     // A lone scalar is left to the full check, which tells it from text that is not JSON at all.
-    let Some(children) = Children::open(text, root.start as usize) else { return false };
+    let Some(children) = Children::open(text, found.spans[ROOT].start as usize) else { return false };
     Locator { paths, text, repeat, found }.visit(children, ROOT, true, 1).is_some()
+}
+
+/// Finds the paths that go on from an array that has been found.
+pub(super) fn locate_elements(paths: &Paths, text: &[u8], array: NodeId, found: &mut Found) {
+    if let Some(children) = Children::open(text, found.spans[array].start as usize) {
+        Locator { paths, text, repeat: Repeat::Last, found }.visit(children, array, true, 1);
+    }
 }
 
 struct Locator<'a> {
@@ -30,7 +36,7 @@ struct Locator<'a> {
 impl Locator<'_> {
     /// Gives the end of the container, or any later place if `may_stop` says that nothing needs it.
     fn visit(&mut self, mut children: Children, parent: NodeId, may_stop: bool, depth: usize) -> Option<usize> {
-        let may_stop = may_stop && self.repeat == Repeat::First;
+        let may_stop = may_stop && (self.repeat == Repeat::First || !children.is_object);
         let mut unseen = self.paths.nodes[parent].children.len();
         while unseen > 0 || !may_stop {
             let Some(child) = children.enter() else { return children.close() };
@@ -45,7 +51,9 @@ impl Locator<'_> {
             let place = &self.paths.nodes[node];
             children.at = match Children::open(self.text, child.value) {
                 Some(inner) if !place.children.is_empty() && depth < DEPTH_MAX => {
-                    self.visit(inner, node, may_stop && unseen == 0 && !place.is_wanted, depth + 1)?
+                    // Edits need the end of every container on their way, but never follow a trusted scan.
+                    let is_last = may_stop && unseen == 0 && !place.is_wanted && self.repeat == Repeat::First;
+                    self.visit(inner, node, is_last, depth + 1)?
                 }
                 _ => value_end(self.text, child.value),
             };

@@ -2,6 +2,9 @@
 
 mod document;
 mod grammar;
+mod kernel;
+mod level;
+mod lex;
 mod locate;
 
 use std::sync::Arc;
@@ -9,7 +12,9 @@ use std::sync::Arc;
 pub use document::Document;
 use document::Found;
 pub use grammar::{Fault, ScanError};
-use locate::Repeat;
+use kernel::{Job, Scratch};
+pub use level::Level;
+use locate::{Repeat, locate};
 
 use super::DOCUMENT_BYTES_MAX;
 use super::cursor::{Span, skip_space, skip_space_back};
@@ -20,38 +25,68 @@ use super::raw::Raw;
 #[derive(Debug)]
 pub struct Scanner {
     paths: Arc<Paths>,
+    level: Level,
     found: Found,
+    scratch: Scratch,
+    /// In the last trusted record the paths lay so far in that the kernel would have been quicker than stepping.
+    paths_lie_late: bool,
 }
 
 impl Scanner {
     pub fn new(paths: Arc<Paths>) -> Self {
-        Self { found: Found::new(&paths), paths }
+        Self::with_level(paths, Level::best())
+    }
+
+    pub fn with_level(paths: Arc<Paths>, level: Level) -> Self {
+        Self { found: Found::new(&paths), scratch: Scratch::new(&paths), paths, level, paths_lie_late: false }
     }
 
     /// Checks all of `text`. Reads then see the last of a repeated name.
+    #[inline]
     pub fn scan(&mut self, text: &[u8]) -> Result<(), ScanError> {
-        self.found.clear();
         let root = root_span(text)?;
-        grammar::check(text, root.start as usize)?;
-        locate::locate(&self.paths, text, root, Repeat::Last, &mut self.found);
+        if !self.run_kernel(text, root) {
+            self.scan_slowly(text, root)?;
+            debug_assert!(kernel::may_decline(root.of(text)), "the kernel refused a valid text");
+        }
         Ok(())
     }
 
     /// Reads only as far as the last path, and fails only if it loses its way. Reads then see the first of a repeated
     /// name. The document must not be edited.
     pub fn scan_trusted(&mut self, text: &[u8]) -> Result<(), ScanError> {
-        self.found.clear();
         let root = root_span(text)?;
-        if locate::locate(&self.paths, text, root, Repeat::First, &mut self.found) {
-            return Ok(());
+        // On valid text without repeats both ways find the same, so the last record decides only the speed.
+        if !(self.paths_lie_late && self.run_kernel(text, root) && !self.found.has_repeats) {
+            self.found.reset(root);
+            if !locate(&self.paths, text, Repeat::First, &mut self.found) {
+                self.scan_slowly(text, root)?;
+            }
         }
-        self.scan(text)
+        let needed = self.paths.nodes.iter().zip(&self.found.spans).skip(1).filter(|(node, _)| node.is_wanted);
+        let reach = needed.map(|(_, span)| if span.is_missing() { root.end } else { span.end }).max().unwrap_or(0);
+        self.paths_lie_late = self.level.outruns_stepping(text.len(), reach as usize);
+        Ok(())
     }
 
     /// What the last scan found. `text` must be the text that it passed.
     #[inline]
     pub fn document<'a>(&'a self, text: &'a [u8]) -> Document<'a> {
         Document { text, paths: &self.paths, found: &self.found }
+    }
+
+    #[inline]
+    fn run_kernel(&mut self, text: &[u8], root: Span) -> bool {
+        self.found.reset(root);
+        (self.level.run)(Job { paths: &self.paths, text, found: &mut self.found, scratch: &mut self.scratch })
+    }
+
+    #[cold]
+    fn scan_slowly(&mut self, text: &[u8], root: Span) -> Result<(), ScanError> {
+        self.found.reset(root);
+        grammar::check(text, root.start as usize)?;
+        locate(&self.paths, text, Repeat::Last, &mut self.found);
+        Ok(())
     }
 }
 

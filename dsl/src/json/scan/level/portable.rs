@@ -1,0 +1,63 @@
+//! 64 bytes at a time, in ordinary integers.
+
+use super::{Bits, Level, bytes_to_planes, exchange, padded};
+
+pub(super) const LEVEL: Level = Level { name: "portable", speed: 1, run: |job| job.run::<u64>() };
+
+impl Bits for u64 {
+    const WORDS: usize = 1;
+
+    #[inline(always)]
+    fn planes(text: &[u8]) -> [Self; 8] {
+        let mut rows = [0; 8];
+        for (row, bytes) in rows.iter_mut().zip(padded::<64>(text, &mut None).as_chunks().0) {
+            *row = u64::from_le_bytes(*bytes);
+        }
+        exchange(&mut rows, 4, 32, 0x0000_0000_ffff_ffff);
+        exchange(&mut rows, 2, 16, 0x0000_ffff_0000_ffff);
+        exchange(&mut rows, 1, 8, 0x00ff_00ff_00ff_00ff);
+        bytes_to_planes(rows)
+    }
+
+    #[inline(always)]
+    fn splat(word: u64) -> Self {
+        word
+    }
+
+    #[inline(always)]
+    fn any(self) -> bool {
+        self != 0
+    }
+
+    #[inline(always)]
+    fn store(self, words: &mut [u64]) {
+        words[0] = self;
+    }
+
+    #[inline(always)]
+    fn words_before(self, earlier: Self) -> Self {
+        earlier
+    }
+
+    #[inline(always)]
+    fn shift_in(self, before: Self, count: u64) -> Self {
+        self << count | before >> 1 >> (63 - count)
+    }
+
+    #[inline(always)]
+    fn add(self, other: Self, carry: &mut u32) -> Self {
+        let (sum, overflowed) = self.carrying_add(other, *carry != 0);
+        *carry = overflowed.into();
+        sum
+    }
+
+    #[inline(always)]
+    fn parity(mut self, carry: &mut u32) -> Self {
+        for shift in [1, 2, 4, 8, 16, 32] {
+            self ^= self << shift;
+        }
+        self ^= u64::from(*carry).wrapping_neg();
+        *carry = (self >> 63) as u32;
+        self
+    }
+}

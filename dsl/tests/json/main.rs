@@ -1,0 +1,7 @@
+//! The JSON scanner and editor, on every level that this processor has.
+
+mod agreement;
+mod editing;
+mod generate;
+mod model;
+mod scanning;

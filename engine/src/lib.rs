@@ -1,6 +1,36 @@
 //! The library that runs a pipeline.
+//!
+//! ```no_run
+//! let pipeline = weir_config::load("pipeline.toml".as_ref())?;
+//! let engine = weir_engine::Engine::start(pipeline)?;
+//! // Later, from any thread:
+//! engine.stop();
+//! println!("delivered {} records", engine.wait()?.counters.delivered());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod alarm;
+mod checkpoint;
+mod client;
+mod commit;
+mod control;
+mod error;
+mod handle;
 pub mod host;
+mod inspect;
+mod lane;
 pub mod memory;
+pub mod metrics;
 pub mod net;
+mod plan;
+pub mod route;
 mod services;
+mod sink;
+mod source;
+mod worker;
+
+pub use error::{EngineError, ErrorKind};
+pub use handle::{Engine, Extent, Options, Summary};
+pub use inspect::{OwnedRecord, sample};
+pub use metrics::Status;
+pub use worker::LETTER_HEADERS;

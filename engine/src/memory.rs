@@ -130,3 +130,46 @@ impl Drop for Buffer {
         }
     }
 }
+
+/// One worker's share of the memory budget.
+///
+/// Input waits for output to drain, and output for nothing but the targets. What the two leave is the reserve for
+/// repairs (split batches, dead letters), which never wait, and for idle buffers.
+#[derive(Clone)]
+pub(crate) struct Budget {
+    pub input: Share,
+    pub output: Share,
+}
+
+/// A pool and its limit. The limit is checked before an item is taken, so one oversized item always gets through.
+#[derive(Clone)]
+pub(crate) struct Share {
+    pub pool: Pool,
+    pub bytes_max: usize,
+}
+
+impl Budget {
+    pub fn new(bytes: usize) -> Self {
+        /// More idle buffers than this would never be reused while they are still in cache.
+        const IDLE_BYTES_MAX: usize = 8 << 20;
+        let share =
+            |eighths| Share { pool: Pool::new((bytes / 8).min(IDLE_BYTES_MAX)), bytes_max: bytes / 8 * eighths };
+        Self { input: share(3), output: share(2) }
+    }
+}
+
+impl Share {
+    pub fn is_full(&self) -> bool {
+        self.pool.used_bytes() >= self.bytes_max
+    }
+
+    pub fn is_under_pressure(&self) -> bool {
+        self.pool.used_bytes() >= self.bytes_max / 2
+    }
+
+    /// Whether one of `holders`, which has `held_bytes`, may take more. Under pressure each gets an equal part, so
+    /// that those who are stuck leave room for the rest.
+    pub fn admits(&self, held_bytes: usize, holders: usize) -> bool {
+        !self.is_under_pressure() || held_bytes <= self.bytes_max / 2 / holders.max(1)
+    }
+}

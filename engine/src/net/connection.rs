@@ -74,6 +74,13 @@ impl Connection {
         }
     }
 
+    /// Takes the `throttle_time_ms` of a response.
+    pub fn throttle_ms(&self, milliseconds: i32) {
+        if milliseconds > 0 {
+            self.throttle(Duration::from_millis(milliseconds.cast_unsigned().into()));
+        }
+    }
+
     /// Like [`Self::call_raw`], with the encoding and decoding done.
     pub fn call<R: Request>(
         &self,

@@ -10,7 +10,6 @@ pub enum Exit {
     Failed = 1,
     Usage = 2,
     /// The work was finished, but some records were dead-lettered or skipped.
-    #[expect(dead_code, reason = "no command handles records")]
     BadRecords = 3,
 }
 

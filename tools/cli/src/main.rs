@@ -25,6 +25,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a pipeline until SIGTERM or SIGINT; SIGHUP reloads it
+    Run(commands::run::Arguments),
     /// Print a commented starter config
     Init,
     /// Report every mistake in a config, and print each route's plan
@@ -42,6 +44,7 @@ enum Command {
 fn run(command: Command) -> Outcome {
     logging::start()?;
     match command {
+        Command::Run(arguments) => commands::run::run(&arguments),
         Command::Init => commands::init::run(),
         Command::Check(arguments) => commands::check::run(&arguments),
         Command::Import(arguments) => commands::import::run(&arguments),

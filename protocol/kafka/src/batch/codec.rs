@@ -13,6 +13,10 @@ pub enum Codec {
 impl Codec {
     pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 
+    pub fn name(self) -> &'static str {
+        ["none", "gzip", "snappy", "lz4", "zstd"][self as usize]
+    }
+
     pub(super) fn from_attributes(attributes: u16) -> Option<Self> {
         Self::ALL.get(usize::from(attributes & 0b111)).copied()
     }
@@ -20,7 +24,7 @@ impl Codec {
 
 impl fmt::Display for Codec {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(["none", "gzip", "snappy", "lz4", "zstd"][*self as usize])
+        formatter.write_str(self.name())
     }
 }
 

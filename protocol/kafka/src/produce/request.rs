@@ -1,7 +1,5 @@
 //! Produce requests, written by hand because the generated encoder copies every payload.
 
-use std::time::Duration;
-
 use bytes::{BufMut, Bytes, BytesMut};
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 
@@ -27,7 +25,7 @@ pub struct Attempt {
 pub fn encode_request(
     version: i16,
     transactional_id: Option<&str>,
-    timeout: Duration,
+    timeout_ms: i32,
     batches: &[(TopicPartition, Attempt)],
 ) -> Vec<Bytes> {
     let mut writer = Writer { flexible: version >= FIRST_FLEXIBLE_VERSION, out: BytesMut::new() };
@@ -37,7 +35,7 @@ pub fn encode_request(
 
     writer.string(transactional_id);
     writer.out.put_i16(ACKS_ALL);
-    writer.out.put_i32(timeout.as_millis().try_into().unwrap_or(i32::MAX));
+    writer.out.put_i32(timeout_ms);
     writer.length(topics().count());
     for topic in topics() {
         writer.string(Some(&topic[0].0.topic));

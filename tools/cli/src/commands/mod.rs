@@ -5,6 +5,7 @@ pub mod completions;
 pub mod import;
 pub mod init;
 pub mod man;
+pub mod run;
 pub mod schema;
 
 use weir_config::{ConfigError, Pipeline};

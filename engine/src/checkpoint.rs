@@ -1,0 +1,186 @@
+//! Stored positions. Every later release must read what this writes, so fields are only ever added.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+use weir_kafka::TopicPartition;
+use weir_kafka::metadata::is_recreated;
+
+use crate::client::{ClientError, Committed};
+
+const VERSION: u32 = 1;
+
+/// The first record that is not yet safe on the targets: the only kind of offset that is committed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub offset: i64,
+    /// The epoch of the batch before `offset`, by which a truncated log is noticed; -1 if unknown.
+    pub leader_epoch: i32,
+}
+
+impl Position {
+    pub fn at(offset: i64) -> Self {
+        Self { offset, leader_epoch: -1 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub position: Position,
+    /// Nil where the broker has no topic ids.
+    pub topic_id: Uuid,
+}
+
+/// Where the position that a group offset shows is really kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Authority {
+    /// The offset was set by another program, such as Kafka's own tool.
+    #[default]
+    #[serde(skip_serializing)]
+    Foreign,
+    Group,
+    /// The offset is only for display.
+    Topic,
+}
+
+/// The metadata of a group offset.
+#[derive(Default, Serialize, Deserialize)]
+struct Note {
+    weir: u32,
+    topic_id: Uuid,
+    kept_in: Authority,
+}
+
+/// The key of a record in the checkpoints topic.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Key {
+    /// The pipeline's `start` has been applied.
+    FirstRun,
+    Position {
+        topic: String,
+        partition: i32,
+    },
+    /// A later release's.
+    #[serde(other)]
+    Unknown,
+}
+
+/// The value of a position in the checkpoints topic.
+#[derive(Serialize, Deserialize)]
+struct Value {
+    weir: u32,
+    topic_id: Uuid,
+    offset: i64,
+    leader_epoch: i32,
+}
+
+impl Checkpoint {
+    /// Whether this is a place in the topic that now has `topic_id`.
+    pub fn belongs_to(&self, topic_id: Uuid) -> bool {
+        !is_recreated(self.topic_id, topic_id)
+    }
+
+    pub fn to_committed(self, kept_in: Authority) -> Committed {
+        let metadata = to_json(&Note { weir: VERSION, topic_id: self.topic_id, kept_in });
+        Committed { offset: self.position.offset, leader_epoch: self.position.leader_epoch, metadata }
+    }
+
+    pub fn from_committed(committed: &Committed) -> Result<(Self, Authority), ClientError> {
+        let note: Note = if committed.metadata.starts_with(r#"{"weir":"#) {
+            from_json(committed.metadata.as_bytes())?
+        } else {
+            Note::default()
+        };
+        let position = Position { offset: committed.offset, leader_epoch: committed.leader_epoch };
+        Ok((Self { position, topic_id: note.topic_id }, note.kept_in))
+    }
+
+    pub fn to_value(self) -> String {
+        let Position { offset, leader_epoch } = self.position;
+        to_json(&Value { weir: VERSION, topic_id: self.topic_id, offset, leader_epoch })
+    }
+
+    pub fn from_value(bytes: &[u8]) -> Result<Self, ClientError> {
+        let Value { topic_id, offset, leader_epoch, .. } = from_json(bytes)?;
+        Ok(Self { position: Position { offset, leader_epoch }, topic_id })
+    }
+}
+
+impl Key {
+    pub fn position(partition: &TopicPartition) -> Self {
+        Self::Position { topic: partition.topic.to_string(), partition: partition.partition }
+    }
+
+    pub fn encode(&self) -> String {
+        to_json(self)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Self {
+        serde_json::from_slice(bytes).unwrap_or(Self::Unknown)
+    }
+}
+
+/// The value under [`Key::FirstRun`].
+pub fn first_run_value(now_ms: i64) -> String {
+    to_json(&serde_json::json!({ "weir": VERSION, "at": now_ms }))
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("these types hold only what JSON can")
+}
+
+/// A position that cannot be read must stop the pipeline: guessing would repeat or skip records.
+fn from_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ClientError> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        weir: u32,
+    }
+    let unreadable = |_| ClientError::fatal("a stored position is damaged; only Weir may write its checkpoints");
+    match serde_json::from_slice::<Versioned>(bytes).map_err(unreadable)?.weir {
+        VERSION => serde_json::from_slice(bytes).map_err(unreadable),
+        version => Err(ClientError::fatal(format_args!(
+            "a stored position has format version {version}, and this release reads {VERSION}; upgrade Weir"
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CHECKPOINT: Checkpoint =
+        Checkpoint { position: Position { offset: 42, leader_epoch: 3 }, topic_id: Uuid::from_u128(0xab) };
+
+    #[test]
+    fn version_one_is_written_and_read_exactly_so() {
+        let value = r#"{"weir":1,"topic_id":"00000000-0000-0000-0000-0000000000ab","offset":42,"leader_epoch":3}"#;
+        assert_eq!(CHECKPOINT.to_value(), value);
+        assert_eq!(Checkpoint::from_value(value.as_bytes()).unwrap(), CHECKPOINT);
+
+        let key = r#"{"kind":"position","topic":"orders","partition":7}"#;
+        assert_eq!(Key::position(&TopicPartition::new("orders", 7)).encode(), key);
+        assert_eq!(Key::decode(br#"{"kind":"first_run"}"#), Key::FirstRun);
+
+        let committed = CHECKPOINT.to_committed(Authority::Group);
+        assert_eq!(
+            committed.metadata,
+            r#"{"weir":1,"topic_id":"00000000-0000-0000-0000-0000000000ab","kept_in":"group"}"#
+        );
+        assert_eq!(Checkpoint::from_committed(&committed).unwrap(), (CHECKPOINT, Authority::Group));
+    }
+
+    #[test]
+    fn another_programs_offset_is_taken_as_it_is() {
+        let committed = Committed { offset: 9, leader_epoch: -1, metadata: "anything".into() };
+        let (checkpoint, authority) = Checkpoint::from_committed(&committed).unwrap();
+        assert_eq!((checkpoint.position, authority), (Position::at(9), Authority::Foreign));
+        assert!(checkpoint.belongs_to(Uuid::from_u128(1)));
+    }
+
+    #[test]
+    fn a_later_format_stops_the_pipeline() {
+        let error = Checkpoint::from_value(br#"{"weir":2}"#).unwrap_err();
+        assert!(error.is_fatal() && error.to_string().contains("upgrade Weir"));
+    }
+}

@@ -1,0 +1,288 @@
+//! Membership of the consumer group, on the classic protocol. It waits on nothing but the coordinator.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender};
+use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
+use kafka_protocol::messages::leave_group_request::MemberIdentity;
+use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
+use kafka_protocol::messages::{
+    HeartbeatRequest, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest, SyncGroupRequest,
+};
+use kafka_protocol::protocol::StrBytes;
+use weir_kafka::group::{Assignment, Subscription, assign};
+use weir_kafka::{Code, TopicPartition, text};
+
+use super::session::Event;
+use super::units::UnitKey;
+use crate::client::{Client, ClientError, Coordinator, Member, Purpose, Trouble};
+use crate::metrics::{Outage, Subject};
+use crate::plan::Plan;
+
+/// A rebalance is noticed only at a heartbeat.
+const HEARTBEAT_GAP_MAX: Duration = Duration::from_secs(1);
+/// Members rejoin at once, and drain afterwards, so this only bounds the wait for one that has hung.
+const REBALANCE_TIMEOUT_MIN: Duration = Duration::from_secs(30);
+
+/// This instance's place in the group. It outlasts a reload.
+pub struct Seat {
+    pub member: Member,
+    /// What the last rebalance gave us.
+    pub assigned: BTreeSet<TopicPartition>,
+    /// What workers may still be writing. It is claimed too, so that the group gives it to nobody else.
+    pub held: BTreeSet<TopicPartition>,
+    /// What was claimed and not given back. Once it is released, a second rebalance hands it on.
+    pub revoked: BTreeSet<TopicPartition>,
+    pub topics: BTreeSet<Arc<str>>,
+    pub partition_count: u32,
+    /// When the latest request was sent that the coordinator answered as to a member.
+    pub confirmed: Option<Instant>,
+    pub outage: Option<Outage>,
+}
+
+impl Seat {
+    pub fn new(instance_id: Option<String>) -> Self {
+        Self {
+            member: Member { instance_id, ..Member::NONE },
+            assigned: BTreeSet::new(),
+            held: BTreeSet::new(),
+            revoked: BTreeSet::new(),
+            topics: BTreeSet::new(),
+            partition_count: 0,
+            confirmed: None,
+            outage: None,
+        }
+    }
+}
+
+pub enum GroupEvent {
+    Assigned,
+    Confirmed,
+    /// Others may own our partitions already.
+    Lost,
+    Failed(ClientError),
+}
+
+#[derive(Clone)]
+pub struct Membership {
+    pub plan: Arc<Plan>,
+    pub client: Rc<Client>,
+    pub seat: Rc<RefCell<Seat>>,
+    pub events: UnboundedSender<Event>,
+}
+
+impl Membership {
+    /// Stays in the group until it is dropped or refused for good. Each item of `rejoins` asks for a rebalance.
+    pub async fn run(self, mut rejoins: UnboundedReceiver<()>) {
+        let gap = HEARTBEAT_GAP_MAX.min(self.plan.pipeline.source.session_timeout / 4);
+        let (mut trouble, mut must_join, mut doubted_count) = (Trouble::default(), true, None);
+        loop {
+            while rejoins.try_recv().is_ok() {
+                must_join = true;
+            }
+            let result =
+                if must_join { self.rebalance().await.map(Some) } else { self.heartbeat().await.map(|()| None) };
+            let error = match result {
+                Ok(assignors_count) => {
+                    trouble.clear();
+                    self.seat.borrow_mut().outage = None;
+                    // The assignor's metadata was stale, or a static member got its old assignment back. Ask once more.
+                    let count = self.seat.borrow().partition_count;
+                    must_join = assignors_count.is_some_and(|seen| seen != count)
+                        && doubted_count.replace(count) != Some(count);
+                    must_join |= self.client.host.timeout(gap, rejoins.next()).await.is_some();
+                    continue;
+                }
+                Err(error) => error,
+            };
+            match error.code() {
+                Some(Code::REBALANCE_IN_PROGRESS | Code::MEMBER_ID_REQUIRED) => must_join = true,
+                // While syncing, this only means that another rebalance has begun, which saw our claims too.
+                Some(Code::ILLEGAL_GENERATION) if must_join => {}
+                Some(Code::UNKNOWN_MEMBER_ID | Code::ILLEGAL_GENERATION) => {
+                    self.lose_seat(error.code() == Some(Code::UNKNOWN_MEMBER_ID));
+                    must_join = true;
+                }
+                _ if error.is_fatal() => return self.tell(GroupEvent::Failed(error)),
+                _ => {
+                    trouble.note(&self.client, error);
+                    self.seat.borrow_mut().outage = Outage::of(Subject::Offsets, &trouble);
+                    // A long backoff would let the session run out.
+                    let now = self.client.host.now();
+                    self.client.host.sleep_until(trouble.waits_until(now).unwrap_or(now).min(now + gap)).await;
+                }
+            }
+        }
+    }
+
+    fn tell(&self, event: GroupEvent) {
+        // Control reads its events for as long as it runs this.
+        let _ = self.events.unbounded_send(Event::Group(event));
+    }
+
+    fn coordinator(&self) -> Coordinator<'_> {
+        self.client.group(&self.plan.pipeline.name)
+    }
+
+    fn lose_seat(&self, id_too: bool) {
+        let mut seat = self.seat.borrow_mut();
+        (seat.assigned, seat.held, seat.revoked) = Default::default();
+        (seat.member.generation, seat.confirmed) = (-1, None);
+        if id_too {
+            seat.member.id.clear();
+        }
+        self.tell(GroupEvent::Lost);
+    }
+
+    fn confirm(&self, sent: Instant) {
+        self.seat.borrow_mut().confirmed = Some(sent);
+        self.tell(GroupEvent::Confirmed);
+    }
+
+    /// Brokers before 2.3 have no static members.
+    fn instance_id(&self, is_supported: bool) -> Option<StrBytes> {
+        self.plan.pipeline.source.instance_id.as_deref().filter(|_| is_supported).map(text)
+    }
+
+    async fn heartbeat(&self) -> Result<(), ClientError> {
+        let (member, sent) = (self.seat.borrow().member.clone(), self.client.host.now());
+        let request = |version| {
+            HeartbeatRequest::default()
+                .with_group_id(text(&self.plan.pipeline.name))
+                .with_member_id(text(&member.id))
+                .with_generation_id(member.generation)
+                .with_group_instance_id(self.instance_id(version >= 3))
+        };
+        let coordinator = self.coordinator();
+        // A coordinator that has died in silence must be given up while there is still time to find the next.
+        let patience = self.plan.pipeline.source.session_timeout / 2;
+        let Some(response) =
+            self.client.host.timeout(patience, coordinator.call(Purpose::Membership, 0..=4, request)).await
+        else {
+            coordinator.forget();
+            self.client.hang_up(Purpose::Membership);
+            return Err(self.client.unanswered("a heartbeat"));
+        };
+        let code = Code(response?.error_code);
+        if matches!(code, Code::NONE | Code::REBALANCE_IN_PROGRESS) {
+            self.confirm(sent);
+        }
+        coordinator.check(code.0)
+    }
+
+    /// Gives the number of partitions that the assignor saw in our topics.
+    async fn rebalance(&self) -> Result<u32, ClientError> {
+        let (joined, claimed) = self.join().await?;
+        let assignments = if joined.leader == joined.member_id { self.assign(&joined).await? } else { Vec::new() };
+        let request = |version| {
+            let request = SyncGroupRequest::default()
+                .with_group_id(text(&self.plan.pipeline.name))
+                .with_member_id(joined.member_id.clone())
+                .with_generation_id(joined.generation_id)
+                .with_group_instance_id(self.instance_id(version >= 3));
+            request.with_assignments(assignments)
+        };
+        let (coordinator, sent) = (self.coordinator(), self.client.host.now());
+        let response = coordinator.call(Purpose::Membership, 0..=4, request).await?;
+        coordinator.check(response.error_code)?;
+        let assignment = Assignment::decode(response.assignment)
+            .ok_or_else(|| self.client.unanswered("an assignment that can be read"))?;
+        {
+            let mut seat = self.seat.borrow_mut();
+            seat.member.generation = joined.generation_id;
+            seat.revoked = &claimed - &assignment.partitions;
+            seat.assigned = assignment.partitions;
+        }
+        self.confirm(sent);
+        self.tell(GroupEvent::Assigned);
+        Ok(assignment.partition_count)
+    }
+
+    async fn join(&self) -> Result<(JoinGroupResponse, BTreeSet<TopicPartition>), ClientError> {
+        let (coordinator, source) = (self.coordinator(), &self.plan.pipeline.source);
+        let connection = coordinator.connect(Purpose::Membership).await?;
+        let version = self.client.version::<JoinGroupRequest>(&connection, 2..=7)?;
+        let (member_id, subscription) = {
+            let seat = self.seat.borrow();
+            let Seat { partition_count, member: Member { generation, .. }, .. } = *seat;
+            let owned = &seat.assigned | &seat.held;
+            (text(&seat.member.id), Subscription { topics: seat.topics.clone(), owned, generation, partition_count })
+        };
+        // The names differ so that the broker keeps the two kinds of delivery out of one group.
+        let name = if self.plan.transaction_cluster().is_some() { "weir-shards-v1" } else { "cooperative-sticky" };
+        let rebalance_timeout = source.session_timeout.max(REBALANCE_TIMEOUT_MIN);
+        let milliseconds = |time: Duration| time.as_millis().try_into().unwrap_or(i32::MAX);
+        let request = JoinGroupRequest::default()
+            .with_group_id(text(&self.plan.pipeline.name))
+            .with_member_id(member_id)
+            .with_group_instance_id(self.instance_id(version >= 5))
+            .with_session_timeout_ms(milliseconds(source.session_timeout))
+            .with_rebalance_timeout_ms(milliseconds(rebalance_timeout))
+            .with_protocol_type(text("consumer"))
+            .with_protocols(vec![
+                JoinGroupRequestProtocol::default().with_name(text(name)).with_metadata(subscription.encode()),
+            ]);
+        let timeout = rebalance_timeout + self.client.settings.request_timeout;
+        let joined = connection.call(&request, version, timeout).await.inspect_err(|_| coordinator.forget())?;
+        if matches!(Code(joined.error_code), Code::NONE | Code::MEMBER_ID_REQUIRED) {
+            self.seat.borrow_mut().member.id = joined.member_id.to_string();
+        }
+        coordinator.check(joined.error_code).map(|()| (joined, subscription.owned))
+    }
+
+    /// The elected member's job.
+    async fn assign(&self, joined: &JoinGroupResponse) -> Result<Vec<SyncGroupRequestAssignment>, ClientError> {
+        let members: Vec<_> = joined
+            .members
+            .iter()
+            .map(|member| Subscription::decode(member.metadata.clone()).unwrap_or_default())
+            .collect();
+        let topics: BTreeSet<_> = members.iter().flat_map(|member| member.topics.iter().cloned()).collect();
+        let topics: Vec<_> = topics.into_iter().collect();
+        self.client.refresh(Some(&topics)).await?;
+        let view = self.client.view();
+        let count = |topic: &Arc<str>| view.topic(topic).map_or(0, |topic| topic.leaders.len() as u32);
+
+        let mut units = BTreeMap::<UnitKey, Vec<TopicPartition>>::new();
+        for partition in topics
+            .iter()
+            .flat_map(|topic| (0..count(topic)).map(|index| TopicPartition::new(topic.clone(), index.cast_signed())))
+        {
+            units.entry(UnitKey::of(&self.plan, &partition)).or_default().push(partition);
+        }
+        let assigned = assign(&members, &units.into_values().collect::<Vec<_>>());
+        let assignments =
+            joined.members.iter().zip(&members).zip(assigned).map(|((member, subscription), partitions)| {
+                let assignment =
+                    Assignment { partitions, partition_count: subscription.topics.iter().map(count).sum() };
+                SyncGroupRequestAssignment::default()
+                    .with_member_id(member.member_id.clone())
+                    .with_assignment(assignment.encode())
+            });
+        Ok(assignments.collect())
+    }
+
+    /// Hands our partitions on at once. A static member stays, so that a quick restart moves nothing.
+    pub async fn leave(&self) -> Result<(), ClientError> {
+        let member = self.seat.borrow().member.clone();
+        if member.id.is_empty() || member.instance_id.is_some() {
+            return Ok(());
+        }
+        let request = |version| {
+            let request = LeaveGroupRequest::default().with_group_id(text(&self.plan.pipeline.name));
+            if version >= 3 {
+                request.with_members(vec![MemberIdentity::default().with_member_id(text(&member.id))])
+            } else {
+                request.with_member_id(text(&member.id))
+            }
+        };
+        // A join may be blocking the other connection.
+        let coordinator = self.coordinator();
+        coordinator.check(coordinator.call(Purpose::Control, 0..=4, request).await?.error_code)
+    }
+}

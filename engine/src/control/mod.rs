@@ -1,0 +1,89 @@
+//! The control thread: membership, placement and commits. It never blocks, never waits on a worker while records
+//! flow, and never sees a record.
+
+mod crew;
+mod ending;
+mod membership;
+mod progress;
+mod session;
+mod sources;
+mod startup;
+mod units;
+
+use std::cell::RefCell;
+use std::pin::pin;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::channel::mpsc::UnboundedReceiver;
+use futures::future::{Either, select};
+use weir_config::Pipeline;
+
+use membership::Seat;
+use session::Session;
+pub use sources::Sources;
+pub use startup::connect;
+use startup::{Prepared, prepare};
+
+use crate::host::{Host, Platform};
+use crate::metrics::{Phase, SharedStatus};
+use crate::{EngineError, Extent};
+
+pub enum Command {
+    Stop,
+    Reload(Arc<Pipeline>),
+}
+
+pub struct Control {
+    pub host: Rc<dyn Host>,
+    pub platform: Arc<dyn Platform>,
+    pub status: SharedStatus,
+}
+
+impl Control {
+    /// Runs one version of the pipeline after another, until one stops or fails.
+    pub async fn run(
+        &self,
+        pipeline: Arc<Pipeline>,
+        extent: Extent,
+        mut commands: UnboundedReceiver<Command>,
+    ) -> Result<(), EngineError> {
+        let Some(mut prepared) = self.start_up(pipeline, extent, &mut commands).await? else { return Ok(()) };
+        let new_seat =
+            |prepared: &Prepared| Rc::new(RefCell::new(Seat::new(prepared.plan.pipeline.source.instance_id.clone())));
+        let mut seat = new_seat(&prepared);
+        loop {
+            let plan = prepared.plan.clone();
+            self.status.lock().phase = Phase::Running;
+            let Some(next) = Session::new(self, prepared, seat.clone()).run(&mut commands).await? else {
+                return Ok(());
+            };
+            if !ending::shares_seat(&plan, &next.plan) {
+                seat = new_seat(&next);
+            }
+            self.status.lock().switch_to(next.plan.pipeline.clone());
+            tracing::info!("reloaded");
+            prepared = next;
+        }
+    }
+
+    /// `None` if a stop comes first.
+    async fn start_up(
+        &self,
+        mut pipeline: Arc<Pipeline>,
+        extent: Extent,
+        commands: &mut UnboundedReceiver<Command>,
+    ) -> Result<Option<Prepared>, EngineError> {
+        loop {
+            match select(pin!(prepare(self.host.clone(), pipeline, extent)), commands.next()).await {
+                Either::Left((prepared, _)) => return prepared.map(Some),
+                Either::Right((Some(Command::Reload(next)), _)) => {
+                    self.status.lock().switch_to(next.clone());
+                    pipeline = next;
+                }
+                Either::Right((Some(Command::Stop) | None, _)) => return Ok(None),
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Everything that is found out and made ready before a version of the pipeline takes a partition.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
+use weir_config::{OnError, OnOutage, Pipeline};
+use weir_kafka::TopicPartition;
+
+use super::sources::Sources;
+use crate::client::{Bound, ClientError};
+use crate::commit::apply_start;
+use crate::host::Host;
+use crate::memory::Pool;
+use crate::plan::{Clients, Plan, TopicRole, prepare_topic};
+use crate::{EngineError, Extent};
+
+const TOPICS_AT_ONCE: usize = 8;
+const IDLE_FETCH_BYTES: usize = 2 << 20;
+
+pub type Offsets = BTreeMap<TopicPartition, i64>;
+
+pub struct Prepared {
+    pub plan: Arc<Plan>,
+    pub clients: Clients,
+    pub sources: Sources,
+    /// Where a copy of a time range starts.
+    pub starts: Option<Offsets>,
+    /// Where a bounded run stops.
+    pub ends: Option<Offsets>,
+}
+
+/// Reaches the clusters that `indexes` name, within `[retry]`, and notes their ids in the plan.
+pub async fn connect(
+    host: &Rc<dyn Host>,
+    pipeline: Arc<Pipeline>,
+    extent: Extent,
+    indexes: BTreeSet<usize>,
+) -> Result<(Arc<Plan>, Clients), EngineError> {
+    let mut plan = Plan::new(pipeline, extent)?;
+    let clients = plan.clients(host, &Pool::new(IDLE_FETCH_BYTES));
+    let used = indexes.iter().map(|&index| &clients[index]);
+    try_join_all(used.map(|client| client.persist(async || client.refresh(Some(&[])).await))).await?;
+    plan.cluster_ids = clients.iter().map(|client| client.view().id.clone()).collect();
+    Ok((Arc::new(plan), clients))
+}
+
+pub async fn prepare(host: Rc<dyn Host>, pipeline: Arc<Pipeline>, extent: Extent) -> Result<Prepared, EngineError> {
+    let used = pipeline.routes.iter().map(|route| route.cluster).chain([pipeline.source.cluster, pipeline.dlq.cluster]);
+    let (plan, clients) = connect(&host, pipeline.clone(), extent, used.collect()).await?;
+    let source = &clients[pipeline.source.cluster];
+    let sources = Sources::discover(&pipeline, source).await?;
+    sources.refuse_loops(&plan)?;
+    prepare_topics(&plan, &clients, &sources).await?;
+
+    let (topic_ids, mut starts, mut ends) = (sources.topic_ids(), None, None);
+    let partitions: Vec<_> = topic_ids.keys().cloned().collect();
+    let list = async |bound| source.persist(async || source.list_offsets(&partitions, bound).await).await;
+    if let Extent::Range { from_ms, .. } = extent {
+        starts = Some(list(Bound::Time(from_ms)).await?);
+        warn_of_retention(starts.iter().flatten(), &list(Bound::Earliest).await?);
+    } else {
+        source.persist(async || apply_start(&plan, &clients, &topic_ids).await).await?;
+    }
+    if extent != Extent::Forever {
+        ends = Some(list(Bound::Stable).await?);
+    }
+    Ok(Prepared { plan, clients, sources, starts, ends })
+}
+
+async fn prepare_topics(plan: &Plan, clients: &Clients, sources: &Sources) -> Result<(), ClientError> {
+    let pipeline = &plan.pipeline;
+    let mut topics = sources.targets(plan);
+    topics.extend(
+        plan.checkpoint_cluster()
+            .map(|cluster| ((cluster, pipeline.checkpoints_topic().into()), TopicRole::Checkpoints)),
+    );
+    let prepare = async |((cluster, name), role): ((usize, Arc<str>), TopicRole)| {
+        let client = &clients[cluster];
+        let prepared = client.persist(async || Ok(prepare_topic(plan, clients, cluster, &name, &role).await?)).await?;
+        if prepared.overwrites_timestamps() && matches!(role, TopicRole::Target { .. }) {
+            tracing::warn!(
+                topic = &*name,
+                "the target has message.timestamp.type=LogAppendTime, so it overwrites the records' timestamps; set CreateTime to keep them"
+            );
+        }
+        Ok::<_, ClientError>(())
+    };
+    stream::iter(topics).map(prepare).buffered(TOPICS_AT_ONCE).try_collect::<()>().await?;
+
+    // A pipeline that never has a bad record does not need this topic, so it may start without.
+    let has_letters = |route: &weir_config::Route| {
+        matches!(route.on_error, OnError::Dlq | OnError::Pass) || route.on_outage == OnOutage::Dlq
+    };
+    if pipeline.routes.iter().any(has_letters) {
+        let role = TopicRole::Letters { sources: sources.names().into_iter().collect() };
+        if let Err(error) =
+            prepare_topic(plan, clients, pipeline.dlq.cluster, &pipeline.dlq.topic.as_str().into(), &role).await
+        {
+            tracing::warn!(
+                "there is no dead-letter topic, so a bad record will hold up its partition: {}",
+                ClientError::from(error)
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Where the first record in the range is the first in a log that has lost its head, earlier ones may be gone.
+fn warn_of_retention<'a>(starts: impl Iterator<Item = (&'a TopicPartition, &'a i64)>, earliest: &Offsets) {
+    let cut: Vec<_> =
+        starts.filter(|(partition, start)| earliest[partition] > 0 && **start <= earliest[partition]).collect();
+    if let Some((partition, start)) = cut.first() {
+        tracing::warn!(
+            partitions = cut.len(),
+            "retention may have cut the range: {partition} starts at offset {start}, and has nothing from before `--from`"
+        );
+    }
+}

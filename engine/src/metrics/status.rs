@@ -1,0 +1,171 @@
+//! A picture of the whole pipeline, at most a fraction of a second old.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use weir_config::Pipeline;
+use weir_kafka::TopicPartition;
+
+use super::Counters;
+use crate::EngineError;
+use crate::client::Trouble;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Reaching the clusters, and preparing topics.
+    Starting,
+    Running,
+    /// Draining, to swap in a new config.
+    Reloading,
+    /// Draining, to exit.
+    Stopping,
+    Stopped,
+}
+
+#[derive(Clone, Debug)]
+pub struct Status {
+    pub pipeline: Arc<Pipeline>,
+    pub phase: Phase,
+    /// When the control thread last ran, in milliseconds since 1970. It runs at least once a second.
+    pub updated_ms: i64,
+    pub counters: Counters,
+    /// Those that this instance owns.
+    pub partitions: BTreeMap<TopicPartition, PartitionStatus>,
+    /// By CPU.
+    pub cores: BTreeMap<usize, CoreStatus>,
+    /// What keeps failing now.
+    pub outages: Vec<Outage>,
+    pub commits: u64,
+    pub commits_failed: u64,
+    pub reloads: u64,
+    pub reloads_failed: u64,
+    /// Why the latest reload was refused, if it was.
+    pub reload_error: Option<EngineError>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PartitionStatus {
+    pub cpu: usize,
+    /// Where this run began.
+    pub start: Option<i64>,
+    /// The first offset that is not yet safe on the targets.
+    pub safe: Option<i64>,
+    /// Where a bounded run stops.
+    pub end: Option<i64>,
+    /// Lag is measured against this, since an open source transaction hides what follows.
+    pub last_stable: Option<i64>,
+    pub high_watermark: Option<i64>,
+    /// The age of the oldest batch that is fetched and not yet safe.
+    pub lag_ms: i64,
+    pub records: u64,
+}
+
+impl PartitionStatus {
+    pub fn lag_records(&self) -> Option<i64> {
+        Some((self.last_stable? - self.safe?).max(0))
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CoreStatus {
+    pub records: u64,
+    pub memory: MemoryUse,
+    /// When the worker last reported, in milliseconds since 1970.
+    pub updated_ms: i64,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MemoryUse {
+    pub input_bytes: usize,
+    pub output_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// Reading the source.
+    Source,
+    /// Membership of the group, commits and transactions.
+    Offsets,
+    /// Writing this route's records, or its dead letters.
+    Route(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outage {
+    pub subject: Subject,
+    pub cause: String,
+    /// When the first failure came, in milliseconds since 1970.
+    pub since_ms: i64,
+    /// Whether `[retry]` is used up. Until then the pipeline still counts as ready.
+    pub exhausted: bool,
+}
+
+impl Outage {
+    /// A failure or two, as when a leader moves, is not worth a mention.
+    pub(crate) fn of(subject: Subject, trouble: &Trouble) -> Option<Self> {
+        let (cause, since_ms) = trouble.cause().filter(|_| trouble.is_exhausted() || trouble.failures() > 2)?;
+        Some(Self { subject, cause: cause.to_string(), since_ms, exhausted: trouble.is_exhausted() })
+    }
+
+    /// Keeps the gravest and oldest outage of each subject.
+    pub(crate) fn condense(outages: &mut Vec<Self>) {
+        outages.sort_by_key(|outage| (outage.subject, !outage.exhausted, outage.since_ms));
+        outages.dedup_by_key(|outage| outage.subject);
+    }
+}
+
+impl Status {
+    fn new(pipeline: Arc<Pipeline>) -> Self {
+        Self {
+            counters: Counters::new(&pipeline),
+            pipeline,
+            phase: Phase::Starting,
+            updated_ms: 0,
+            partitions: BTreeMap::new(),
+            cores: BTreeMap::new(),
+            outages: Vec::new(),
+            commits: 0,
+            commits_failed: 0,
+            reloads: 0,
+            reloads_failed: 0,
+            reload_error: None,
+        }
+    }
+
+    pub(crate) fn switch_to(&mut self, pipeline: Arc<Pipeline>) {
+        self.counters.rearrange(&self.pipeline, &pipeline);
+        (self.partitions, self.cores, self.outages) = Default::default();
+        (self.pipeline, self.reload_error) = (pipeline, None);
+        self.reloads += 1;
+    }
+
+    /// Such as `route "eu"`.
+    pub fn describe(&self, subject: Subject) -> String {
+        match subject {
+            Subject::Source => "the source".to_owned(),
+            Subject::Offsets => "the group".to_owned(),
+            Subject::Route(route) => format!("route {:?}", self.pipeline.routes[route].name),
+        }
+    }
+}
+
+/// Control writes the status, and any thread may read it. Workers never touch it.
+#[derive(Clone)]
+pub struct SharedStatus(Arc<Mutex<Status>>);
+
+impl SharedStatus {
+    pub fn new(pipeline: Arc<Pipeline>) -> Self {
+        Self(Arc::new(Mutex::new(Status::new(pipeline))))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Status> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn refuse_reload(&self, error: EngineError) {
+        tracing::error!("the reload failed, and the old config keeps running: {error}");
+        let mut status = self.lock();
+        status.reloads_failed += 1;
+        status.reload_error = Some(error);
+    }
+}

@@ -1,0 +1,139 @@
+//! What every thread needs to know to run one version of a pipeline.
+
+mod limiter;
+mod topics;
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use weir_config::{Choice, Delivery, OnError, Pipeline};
+use weir_dsl::{Tier, TopicSource};
+use weir_kafka::batch::Codec;
+
+pub use limiter::Limiter;
+pub use topics::{PrepareError, Prepared, TopicRole, prepare_topic};
+
+use crate::checkpoint::Authority;
+use crate::client::Client;
+use crate::host::Host;
+use crate::memory::Pool;
+use crate::net::Dialer;
+use crate::{EngineError, ErrorKind, Extent};
+
+/// One client for each of the pipeline's clusters, in their order. A client connects only when it is used.
+pub type Clients = Rc<[Rc<Client>]>;
+
+pub struct Plan {
+    pub pipeline: Arc<Pipeline>,
+    pub extent: Extent,
+    /// By cluster, once it has been reached.
+    pub cluster_ids: Vec<Option<String>>,
+    /// By route.
+    pub limiters: Vec<Option<Limiter>>,
+    /// By route: its latest run of bad records, on all cores together. Good records touch it only to end a run.
+    pub bad_streaks: Vec<AtomicU64>,
+    dialers: Vec<Dialer>,
+}
+
+impl Plan {
+    pub fn new(pipeline: Arc<Pipeline>, extent: Extent) -> Result<Self, EngineError> {
+        let client_id = format!("weir-{}", pipeline.name);
+        let dialers: Result<_, _> = pipeline.clusters.iter().map(|cluster| Dialer::new(cluster, &client_id)).collect();
+        Ok(Self {
+            extent,
+            cluster_ids: vec![None; pipeline.clusters.len()],
+            limiters: pipeline.routes.iter().map(|route| route.rate_limit.map(Limiter::new)).collect(),
+            bad_streaks: pipeline.routes.iter().map(|_| AtomicU64::new(0)).collect(),
+            dialers: dialers.map_err(|error| EngineError::new(ErrorKind::Setup, error))?,
+            pipeline,
+        })
+    }
+
+    /// Clients for the calling thread, which read fetch responses into `fetched`.
+    pub fn clients(&self, host: &Rc<dyn Host>, fetched: &Pool) -> Clients {
+        let clusters = self.pipeline.clusters.iter().zip(&self.dialers).zip(&self.cluster_ids);
+        let client = |((cluster, dialer), id): ((&weir_config::Cluster, &Dialer), &Option<String>)| {
+            Client::new(host.clone(), cluster.clone(), self.pipeline.retry, dialer.clone(), id.clone(), fetched.clone())
+        };
+        clusters.map(client).collect()
+    }
+
+    /// Two names in the config may be one cluster.
+    pub fn is_same_cluster(&self, left: usize, right: usize) -> bool {
+        left == right || (self.cluster_ids[left].is_some() && self.cluster_ids[left] == self.cluster_ids[right])
+    }
+
+    /// Whether writing `topic` on `cluster` would feed the pipeline its own output.
+    pub fn feeds_source(&self, cluster: usize, topic: &str) -> bool {
+        self.is_same_cluster(cluster, self.pipeline.source.cluster) && self.pipeline.reads_topic(topic)
+    }
+
+    /// A copy of a time range joins no group and moves no offset.
+    pub fn keeps_offsets(&self) -> bool {
+        !matches!(self.extent, Extent::Range { .. })
+    }
+
+    /// The cluster on which transactions run, if they do.
+    pub fn transaction_cluster(&self) -> Option<usize> {
+        (self.pipeline.delivery == Delivery::ExactlyOnce && self.keeps_offsets())
+            .then(|| self.pipeline.routes[0].cluster)
+    }
+
+    /// The cluster whose checkpoints topic holds the positions, where the group's offsets cannot join a transaction.
+    pub fn checkpoint_cluster(&self) -> Option<usize> {
+        self.transaction_cluster().filter(|&target| !self.is_same_cluster(target, self.pipeline.source.cluster))
+    }
+
+    pub fn authority(&self) -> Authority {
+        if self.checkpoint_cluster().is_some() { Authority::Topic } else { Authority::Group }
+    }
+
+    /// Where `route` writes the records of `source_topic`, unless that depends on each record.
+    pub fn target_of(&self, route: usize, source_topic: &str) -> Option<String> {
+        self.pipeline.program.source_topic_target(route, source_topic)
+    }
+
+    /// Whether whole batches may be sent on unopened for `route`, if its rules allow it.
+    ///
+    /// A forwarded batch runs ahead of the other routes, so it is ruled out where they may have to stop in the middle
+    /// of one, or write the same topic.
+    pub fn may_forward(&self, route: usize, source_topic: &str) -> bool {
+        let Pipeline { routes, program, .. } = &*self.pipeline;
+        let target = self.target_of(route, source_topic);
+        let in_the_way = |other: usize| {
+            let halts = routes[other].on_error == OnError::Halt && program.plan(other).tier != Tier::Verbatim;
+            let same_cluster = self.is_same_cluster(routes[other].cluster, routes[route].cluster);
+            halts || (same_cluster && self.target_of(other, source_topic) == target)
+        };
+        self.keeps_offsets()
+            && self.limiters.iter().all(Option::is_none)
+            && !(0..routes.len()).any(|other| other != route && in_the_way(other))
+    }
+
+    pub fn topic_role(&self, route: usize, source_topic: &Arc<str>) -> TopicRole {
+        TopicRole::Target {
+            like: source_topic.clone(),
+            create: self.pipeline.routes[route].create_topic,
+            computed: self.pipeline.program.plan(route).topic > TopicSource::SourceTopic,
+        }
+    }
+
+    /// `wanted` if `cluster` takes it, or else the best codec that it does take.
+    pub fn codec_for(&self, cluster: usize, wanted: Codec) -> Codec {
+        let accepted =
+            |codec: &Codec| self.pipeline.clusters[cluster].codecs.iter().any(|&listed| wire_codec(listed) == *codec);
+        let choices = [wanted, Codec::Lz4, Codec::Zstd, Codec::Snappy, Codec::Gzip];
+        choices.into_iter().find(|codec| *codec == Codec::None || accepted(codec)).unwrap_or(Codec::None)
+    }
+
+    /// The codec in which `route` writes records that came in `source`.
+    pub fn route_codec(&self, route: usize, source: Codec) -> Codec {
+        let route = &self.pipeline.routes[route];
+        self.codec_for(route.cluster, route.compression.codec().map_or(source, wire_codec))
+    }
+}
+
+fn wire_codec(codec: weir_config::Codec) -> Codec {
+    Codec::ALL.into_iter().find(|wire| wire.name() == codec.as_str()).expect("the config names only Kafka's codecs")
+}

@@ -1,0 +1,60 @@
+//! Tells control how far each lane has got.
+
+use super::{LaneReport, Notice, Report, Worker};
+use crate::checkpoint::Position;
+use crate::lane::LaneId;
+use crate::metrics::{Counters, MemoryUse, Outage};
+
+impl Worker {
+    /// What may be committed for a lane. In a transaction, an acknowledged record is not safe yet.
+    pub(super) fn durable_position(&self, id: LaneId) -> Option<Position> {
+        match self.sink.shared.plan.transaction_cluster() {
+            Some(_) => self.wirings[id].committed,
+            None => self.lanes[id].safe(),
+        }
+    }
+
+    pub(super) fn lane_report(&mut self, id: LaneId) -> LaneReport {
+        let safe = self.durable_position(id);
+        let (lane, reader, wiring) = (&self.lanes[id], &self.fetcher.readers[id], &mut self.wirings[id]);
+        let lag_ms = match lane.front().map(|chunk| chunk.batch.as_ref().map(|batch| batch.header.max_timestamp)) {
+            Some(timestamp) => timestamp.filter(|&time| time >= 0).map(|time| (self.sink.shared.now_ms - time).max(0)),
+            None => (!reader.is_behind()).then_some(0),
+        };
+        LaneReport {
+            unit: wiring.unit,
+            partition: lane.partition.clone(),
+            topic_id: reader.topic_id,
+            safe,
+            is_finished: reader.is_finished() && lane.front().is_none() && safe == lane.safe(),
+            last_stable: reader.last_stable,
+            high_watermark: reader.high_watermark,
+            lag_ms,
+            records: std::mem::take(&mut wiring.records),
+            bytes: std::mem::take(&mut wiring.bytes),
+        }
+    }
+
+    pub(super) fn report(&mut self) {
+        let mut lanes = std::mem::take(&mut self.ended_lanes);
+        let ids: Vec<_> = self.lanes.keys().collect();
+        lanes.extend(ids.into_iter().map(|id| self.lane_report(id)));
+
+        let shared = &mut self.sink.shared;
+        let mut counters = std::mem::replace(&mut shared.counters, Counters::new(&shared.plan.pipeline));
+        counters.gaps += std::mem::take(&mut self.fetcher.gaps);
+        for lane in lanes.iter().filter(|lane| lane.bytes > 0 || lane.records > 0) {
+            let topic = counters.topics.entry(lane.partition.topic.clone()).or_default();
+            topic.records += lane.records;
+            topic.bytes += lane.bytes;
+        }
+        let mut outages: Vec<_> = self.sink.outages().chain(self.fetcher.outages()).collect();
+        Outage::condense(&mut outages);
+        let memory = MemoryUse {
+            input_bytes: self.budget.input.pool.used_bytes(),
+            output_bytes: self.budget.output.pool.used_bytes(),
+        };
+        let ended = std::mem::take(&mut self.ended);
+        (self.notify)(Notice::Report(Box::new(Report { cpu: self.cpu, lanes, ended, counters, outages, memory })));
+    }
+}

@@ -115,8 +115,8 @@ fn offsets_rewritten_after_an_unclean_election_are_reported_and_not_skipped() {
     scene.source.write(&records[234..]);
     proxy.heal();
 
-    weir.wait().exits(1).logs_number(&scene.source.name, 234);
-    scene.config().run_to_end().exits(1).logs_number(&scene.source.name, 234);
+    weir.wait().exits(1).logs_number(&scene.source.name, 100).logs("233");
+    scene.config().run_to_end().exits(1).logs_number(&scene.source.name, 100).logs("233");
     scene.assert_delivered(&records[..234]);
     scene.config().with(RESUME).run_to_end().exits(0);
     scene.assert_delivered_at_least_once(&records);

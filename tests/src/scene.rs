@@ -85,7 +85,8 @@ impl<'k> Scene<'k> {
     #[track_caller]
     pub fn advance(&self, weir: &mut Weir) {
         let before = self.group.committed();
-        weir.until("progress", || self.group.committed().iter().zip(&before).all(|(now, before)| now > before));
+        let is_further = |(now, before): (&Option<i64>, &Option<i64>)| *now > before.or(Some(0));
+        weir.until("progress", || self.group.committed().iter().zip(&before).all(is_further));
     }
 
     /// Writes these to the source, starts `config`, and waits until they are committed.

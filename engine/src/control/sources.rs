@@ -13,7 +13,10 @@ use crate::plan::{Plan, TopicRole};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct SourceTopic {
+    /// What its lanes know it by. It stays when brokers of another version begin or cease to give ids.
     id: Uuid,
+    /// The last id that a broker gave.
+    seen_id: Uuid,
     /// Zero once it has been deleted. Its id is kept, so that one created in its place is noticed.
     partitions: usize,
 }
@@ -55,11 +58,14 @@ impl Sources {
             if self.retired.contains(&topic.id) {
                 continue;
             }
-            let old = self.topics.insert(name.clone(), SourceTopic { id: topic.id, partitions: topic.leaders.len() });
-            if let Some(old) = old.filter(|old| is_recreated(old.id, topic.id)) {
-                self.retired.insert(old.id);
+            let found = SourceTopic { id: topic.id, seen_id: topic.id, partitions: topic.leaders.len() };
+            let known = self.topics.entry(name.clone()).or_insert(found);
+            if is_recreated(known.seen_id, topic.id) {
+                self.retired.insert(std::mem::replace(known, found).seen_id);
                 replaced.push(name.clone());
             }
+            known.partitions = found.partitions;
+            known.seen_id = if topic.id.is_nil() { known.seen_id } else { topic.id };
         }
         replaced
     }

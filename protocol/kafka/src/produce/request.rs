@@ -100,14 +100,24 @@ pub fn outcome_of(response: &PartitionProduceResponse) -> Outcome {
         return Outcome::Written;
     }
     match code.class() {
-        Class::Reshape => {
-            let named = response.record_errors.iter().filter_map(|error| u32::try_from(error.batch_index).ok());
-            let mut records: Vec<_> = named.collect();
-            records.sort_unstable();
-            Outcome::Refused(Refusal { code, records })
-        }
+        Class::Reshape => Outcome::Refused(refusal_of(response)),
         Class::Sequence | Class::Fenced => Outcome::OutOfStep(code),
         _ if code.may_have_written() => Outcome::Unknown,
         _ => Outcome::NotWritten,
     }
+}
+
+/// Kafka gives mixed faults the one code INVALID_TIMESTAMP, and only its messages tell them apart. The records that
+/// share the first one's fault are named now; the others are refused again, under their own code.
+fn refusal_of(response: &PartitionProduceResponse) -> Refusal {
+    let code = Code(response.error_code);
+    let named = response.record_errors.iter().filter_map(|error| {
+        let message = error.batch_index_error_message.as_ref().filter(|_| code == Code::INVALID_TIMESTAMP);
+        let lacks_key = message.is_some_and(|message| message.contains("without key"));
+        Some((u32::try_from(error.batch_index).ok()?, if lacks_key { Code::INVALID_RECORD } else { code }))
+    });
+    let mut named: Vec<_> = named.collect();
+    named.sort_unstable_by_key(|&(index, _)| index);
+    let code = named.first().map_or(code, |&(_, code)| code);
+    Refusal { code, records: named.into_iter().filter(|&(_, own)| own == code).map(|(index, _)| index).collect() }
 }

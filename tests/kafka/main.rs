@@ -14,6 +14,7 @@ mod outages;
 mod partitioning;
 mod producing;
 mod routing;
+mod security;
 mod topics;
 
 const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];

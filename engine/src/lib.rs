@@ -31,6 +31,6 @@ mod worker;
 
 pub use error::{EngineError, ErrorKind};
 pub use handle::{Engine, Extent, Options, Summary};
-pub use inspect::{OwnedRecord, sample};
+pub use inspect::{Finding, OwnedRecord, Verdict, probe, sample};
 pub use metrics::Status;
 pub use worker::LETTER_HEADERS;

@@ -1,6 +1,7 @@
 //! Black-box tests of the `weir` binary on real Apache Kafka. They are one binary, so that they share their brokers.
 
 mod brokers;
+mod check;
 mod dead_letters;
 mod exactly_once;
 mod fetching;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
-use weir_config::{OnError, OnOutage, Pipeline};
+use weir_config::Pipeline;
 use weir_kafka::TopicPartition;
 
 use super::sources::Sources;
@@ -48,8 +48,7 @@ pub async fn connect(
 }
 
 pub async fn prepare(host: Rc<dyn Host>, pipeline: Arc<Pipeline>, extent: Extent) -> Result<Prepared, EngineError> {
-    let used = pipeline.routes.iter().map(|route| route.cluster).chain([pipeline.source.cluster, pipeline.dlq.cluster]);
-    let (plan, clients) = connect(&host, pipeline.clone(), extent, used.collect()).await?;
+    let (plan, clients) = connect(&host, pipeline.clone(), extent, Plan::used_clusters(&pipeline)).await?;
     let source = &clients[pipeline.source.cluster];
     let sources = Sources::discover(&pipeline, source).await?;
     sources.refuse_loops(&plan)?;
@@ -91,10 +90,7 @@ async fn prepare_topics(plan: &Plan, clients: &Clients, sources: &Sources) -> Re
     stream::iter(topics).map(prepare).buffered(TOPICS_AT_ONCE).try_collect::<()>().await?;
 
     // A pipeline that never has a bad record does not need this topic, so it may start without.
-    let has_letters = |route: &weir_config::Route| {
-        matches!(route.on_error, OnError::Dlq | OnError::Pass) || route.on_outage == OnOutage::Dlq
-    };
-    if pipeline.routes.iter().any(has_letters) {
+    if plan.has_letters() {
         let role = TopicRole::Letters { sources: sources.names().into_iter().collect() };
         if let Err(error) =
             prepare_topic(plan, clients, pipeline.dlq.cluster, &pipeline.dlq.topic.as_str().into(), &role).await

@@ -1,5 +1,6 @@
 //! Looks at a pipeline's clusters without running it.
 
+mod probe;
 mod sample;
 
 use std::rc::Rc;
@@ -8,6 +9,7 @@ use futures::FutureExt;
 use futures::channel::oneshot;
 use weir_config::Runtime;
 
+pub use probe::{Finding, Verdict, probe};
 pub use sample::{OwnedRecord, sample};
 
 use crate::host::{self, Host};

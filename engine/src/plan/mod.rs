@@ -3,16 +3,17 @@
 mod limiter;
 mod topics;
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use weir_config::{Choice, Delivery, OnError, Pipeline};
+use weir_config::{Choice, Delivery, OnError, OnOutage, Pipeline};
 use weir_dsl::{Tier, TopicSource};
 use weir_kafka::batch::Codec;
 
 pub use limiter::Limiter;
-pub use topics::{PrepareError, Prepared, TopicRole, prepare_topic};
+pub use topics::{PrepareError, Prepared, TopicRole, missing_target, new_topic, prepare_topic};
 
 use crate::checkpoint::Authority;
 use crate::client::Client;
@@ -57,6 +58,22 @@ impl Plan {
             Client::new(host.clone(), cluster.clone(), self.pipeline.retry, dialer.clone(), id.clone(), fetched.clone())
         };
         clusters.map(client).collect()
+    }
+
+    /// The clusters that are read or written.
+    pub fn used_clusters(pipeline: &Pipeline) -> BTreeSet<usize> {
+        pipeline
+            .routes
+            .iter()
+            .map(|route| route.cluster)
+            .chain([pipeline.source.cluster, pipeline.dlq.cluster])
+            .collect()
+    }
+
+    /// Whether any route can write a dead letter.
+    pub fn has_letters(&self) -> bool {
+        let mut routes = self.pipeline.routes.iter();
+        routes.any(|route| matches!(route.on_error, OnError::Dlq | OnError::Pass) || route.on_outage == OnOutage::Dlq)
     }
 
     /// Two names in the config may be one cluster.

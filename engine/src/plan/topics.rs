@@ -109,17 +109,7 @@ pub async fn prepare_topic(
             }
             wait_until_known(client, name).await?;
         }
-        Err(Code::UNKNOWN_TOPIC_OR_PARTITION) => {
-            let cluster = &client.settings.name;
-            let fix = "create it, or set `create_topic = true` on the route";
-            return Err(refuse(
-                "does not exist",
-                ClientError::coded(
-                    Code::UNKNOWN_TOPIC_OR_PARTITION,
-                    format_args!("cluster {cluster:?} has no topic {name:?}; {fix}"),
-                ),
-            ));
-        }
+        Err(Code::UNKNOWN_TOPIC_OR_PARTITION) => return Err(refuse("does not exist", missing_target(client, name))),
         Err(code @ (Code::TOPIC_AUTHORIZATION_FAILED | Code::INVALID_TOPIC)) => {
             return Err(refuse("is forbidden", client.refused(code, Action::WriteTopic(name))));
         }
@@ -127,6 +117,14 @@ pub async fn prepare_topic(
     }
     // Permission to write does not include this, and a batch that proves too large is split all the same.
     Ok(Prepared { settings: client.topic_settings(name).await.ok() })
+}
+
+pub fn missing_target(client: &Client, name: &str) -> ClientError {
+    let (cluster, fix) = (&client.settings.name, "create it, or set `create_topic = true` on the route");
+    ClientError::coded(
+        Code::UNKNOWN_TOPIC_OR_PARTITION,
+        format_args!("cluster {cluster:?} has no topic {name:?}; {fix}"),
+    )
 }
 
 impl Plan {

@@ -4,13 +4,15 @@ use kafka_protocol::messages::ApiKey;
 use weir_tests::{Config, Kafka, Outcome, Proxy, Scene, Weir};
 
 fn check(config: &Config) -> Outcome {
-    Weir::spawn("check", config, &["--connect"]).wait()
+    let outcome = Weir::spawn("check", config, &["--connect"]).wait();
+    eprintln!("{}", outcome.output);
+    outcome
 }
 
 #[track_caller]
 fn assert_reports(outcome: &Outcome, label: &str, text: &str) {
     let has = |line: &str| line.trim_start().starts_with(label) && line.contains(text);
-    assert!(outcome.output.lines().any(has), "no `{label}` line has `{text}`:\n{}", outcome.output);
+    assert!(outcome.output.lines().any(has), "no `{label}` line has `{text}`");
 }
 
 #[test]

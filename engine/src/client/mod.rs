@@ -246,6 +246,23 @@ impl Client {
         self.view.borrow_mut().update(&response, topics.is_none()).map_err(|error| changed(&self.settings.name, error))
     }
 
+    /// Finds the brokers, and connects to one at the address that it advertises. The configured addresses may work
+    /// where those do not, and nothing can be read or written through them.
+    pub async fn reach(&self) -> Result<(), ClientError> {
+        self.refresh(Some(&[])).await?;
+        let mut advertised: Vec<_> = self.view().brokers.values().cloned().collect();
+        advertised.sort_by_key(|address| self.favourite.borrow().as_ref() != Some(address));
+        let mut first_error = None;
+        for address in advertised {
+            match self.host.timeout(ANY_BROKER_PATIENCE, self.connect_to(address, Purpose::Control)).await {
+                Some(Ok(_)) => return Ok(()),
+                Some(Err(error)) => first_error = first_error.or(Some(error)),
+                None => {}
+            }
+        }
+        Err(first_error.unwrap_or_else(|| self.unanswered("any address that its brokers advertise")))
+    }
+
     /// Includes `topic` in [`Self::refresh_soon`].
     pub fn watch(&self, topic: &Arc<str>) {
         self.watched.borrow_mut().insert(topic.clone());

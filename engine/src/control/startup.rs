@@ -42,7 +42,7 @@ pub async fn connect(
     let mut plan = Plan::new(pipeline, extent)?;
     let clients = plan.clients(host, &Pool::new(IDLE_FETCH_BYTES));
     let used = indexes.iter().map(|&index| &clients[index]);
-    try_join_all(used.map(|client| client.persist(async || client.refresh(Some(&[])).await))).await?;
+    try_join_all(used.map(|client| client.persist(async || client.reach().await))).await?;
     plan.cluster_ids = clients.iter().map(|client| client.view().id.clone()).collect();
     Ok((Arc::new(plan), clients))
 }

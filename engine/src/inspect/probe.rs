@@ -9,7 +9,7 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use weir_config::{Pipeline, Start};
 use weir_dsl::TopicSource;
-use weir_kafka::Code;
+use weir_kafka::{Class, Code};
 
 use crate::client::{Action, Client, ClientError, Operation, Purpose, Rights};
 use crate::commit::{shard_of, transactional_id};
@@ -96,6 +96,19 @@ async fn reach(client: &Client) -> Result<Vec<Finding>, Finding> {
     Ok(join_all(tries).await)
 }
 
+async fn ask_coordinator(client: &Client, ask: impl AsyncFn() -> Result<(), ClientError>) -> Result<(), ClientError> {
+    let deadline = client.host.now() + client.settings.request_timeout;
+    loop {
+        // A new cluster sets up its coordinators when it is first asked for one, which outlasts so few attempts.
+        match client.persist(&ask).await {
+            Err(error) if error.is(Class::Rediscover) && client.host.now() < deadline => {
+                client.host.sleep(BACKOFF_MAX).await
+            }
+            answer => return answer,
+        }
+    }
+}
+
 struct Probe {
     plan: Plan,
     clients: Clients,
@@ -108,7 +121,7 @@ impl Probe {
     async fn run(&self, findings: &mut Vec<Finding>) {
         let pipeline = &self.plan.pipeline;
         let (source, group) = (&self.clients[pipeline.source.cluster], &pipeline.name);
-        let joinable = source.persist(async || source.try_group(group).await).await;
+        let joinable = ask_coordinator(source, async || source.try_group(group).await).await;
         findings.push(Finding::of(source, joinable, format_args!("may join group {group:?}")));
 
         let sources = match Sources::discover(pipeline, source).await {
@@ -211,7 +224,7 @@ impl Probe {
     async fn try_transactions(&self, target: &Client, sources: &Sources) -> Result<(), ClientError> {
         for shard in sources.topic_ids().keys().map(shard_of).collect::<BTreeSet<_>>() {
             let id = transactional_id(&self.plan.pipeline.name, shard);
-            target.persist(async || target.try_transactional_id(&id).await).await?;
+            ask_coordinator(target, async || target.try_transactional_id(&id).await).await?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use weir_tests::{Config, Scene, Weir, eventually, now_ms, until_still};
+use weir_tests::{Config, Scene, Weir, eventually, until_still};
 
 use super::assert_discreet;
 use super::broker::{BRIEF, MUTUAL, Secured};
@@ -24,12 +24,16 @@ pub fn under_load(scene: &Scene, config: &Config, during: impl FnOnce(&mut Weir)
     scene.assert_delivered(&records);
 }
 
+fn renewals(weir: &Weir) -> usize {
+    weir.log().matches("the session is renewed").count()
+}
+
 #[test]
 fn sessions_are_renewed_on_open_connections() {
     let broker = Secured::shared();
     let scene = broker.scene();
     under_load(&scene, &broker.config(&scene, BRIEF, &broker.login("scram-sha-512", "weir")), |weir| {
-        eventually("ten renewals", || weir.log().matches("the session is renewed").count() >= 10);
+        eventually("ten renewals", || renewals(weir) >= 10);
     });
 }
 
@@ -37,14 +41,15 @@ fn sessions_are_renewed_on_open_connections() {
 fn a_token_file_is_read_again_as_tokens_expire() {
     let broker = Secured::shared();
     let scene = broker.scene();
-    // The first token has time for a slow start, and the run outlasts it.
-    let (file, first_expiry_ms) = (broker.publish("rotated", &token(15)), now_ms() + 15_000);
+    let file = broker.publish("rotated", &token(3600));
     let login = format!("sasl = {{ mechanism = 'oauthbearer', token_file = {file:?} }}");
     under_load(&scene, &broker.config(&scene, BRIEF, &login), |weir| {
-        weir.until("the first token to expire", || {
+        let before = renewals(weir);
+        eventually("ten renewals", || {
             broker.publish("rotated", &token(TOKEN_SECONDS));
-            now_ms() > first_expiry_ms
+            renewals(weir) >= before + 10
         });
+        weir.until_logged("check the token's expiry");
         broker.publish("rotated", &token(3600));
     });
 }

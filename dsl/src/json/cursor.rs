@@ -1,5 +1,6 @@
 //! Steps over JSON text without checking it. On other bytes the answers mean nothing, but stay within the text.
 
+use super::block::{Block, parity};
 use super::string::name_equals;
 
 /// Where a value lies in a text.
@@ -69,7 +70,7 @@ impl<'a> Children<'a> {
     }
 
     /// The next child, after which the caller moves `at` to the end of its value.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self) -> Option<Child<'a>> {
         let text = self.text;
         let mut start = skip_space(text, self.at);
@@ -112,12 +113,12 @@ pub(super) fn after(text: &[u8], at: usize, byte: u8) -> Option<usize> {
     (text.get(at) == Some(&byte)).then_some(at + 1)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn is_space(byte: u8) -> bool {
-    matches!(byte, b' ' | b'\t' | b'\n' | b'\r')
+    byte <= b' ' && matches!(byte, b' ' | b'\t' | b'\n' | b'\r')
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn skip_space(text: &[u8], mut at: usize) -> usize {
     while text.get(at).is_some_and(|&byte| is_space(byte)) {
         at += 1;
@@ -126,23 +127,29 @@ pub(super) fn skip_space(text: &[u8], mut at: usize) -> usize {
 }
 
 /// Just past the last byte before `at` that is not white space.
-#[inline]
+#[inline(always)]
 pub(super) fn skip_space_back(text: &[u8], mut at: usize) -> usize {
-    while at > 0 && is_space(text[at - 1]) {
+    while text.get(at.wrapping_sub(1)).is_some_and(|&byte| is_space(byte)) {
         at -= 1;
     }
     at
 }
 
 /// Just past the string whose opening quote is at `start`.
-#[inline]
+#[inline(always)]
 pub(super) fn string_end(text: &[u8], start: usize) -> usize {
     let mut at = start + 1;
-    while let Some(found) = text.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        if text[at + found] == b'"' {
-            return at + found + 1;
+    while at < text.len() {
+        let found = Block::<32>::at(text, at).any_of(*b"\"\\");
+        if found == 0 {
+            at += 32;
+            continue;
         }
-        at += found + 2;
+        at += found.trailing_zeros() as usize;
+        if text[at] == b'"' {
+            return at + 1;
+        }
+        at += 2;
     }
     text.len()
 }
@@ -154,25 +161,48 @@ pub(super) fn value_end(text: &[u8], start: usize) -> usize {
         None => text.len(),
         Some(b'"') => string_end(text, start),
         Some(b'{' | b'[') => container_end(text, start),
-        Some(_) => {
-            let is_end = |&byte: &u8| matches!(byte, b',' | b'}' | b']') || is_space(byte);
-            text[start + 1..].iter().position(is_end).map_or(text.len(), |length| start + 1 + length)
-        }
+        Some(_) => scalar_end(text, start),
     }
 }
 
-fn container_end(text: &[u8], start: usize) -> usize {
-    let (mut at, mut depth) = (start + 1, 1usize);
-    while depth > 0 && at < text.len() {
-        match text[at] {
-            b'"' => at = string_end(text, at) - 1,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth -= 1,
-            _ => {}
+#[inline]
+fn scalar_end(text: &[u8], start: usize) -> usize {
+    let mut at = start + 1;
+    while at < text.len() {
+        let found = Block::<16>::at(text, at).any_of(*b",}]");
+        if found != 0 {
+            return skip_space_back(text, at + found.trailing_zeros() as usize).max(start + 1);
         }
-        at += 1;
+        at += 16;
     }
-    at
+    skip_space_back(text, text.len()).max(start + 1)
+}
+
+fn container_end(text: &[u8], start: usize) -> usize {
+    let (mut depth, mut is_in_string, mut first_is_escaped) = (0usize, 0, 0);
+    for at in (start..text.len()).step_by(64) {
+        let block = Block::<64>::at(text, at);
+        let mut escaped = std::mem::take(&mut first_is_escaped);
+        let mut backslashes = block.any_of(*b"\\") & !escaped;
+        while backslashes != 0 {
+            let first = backslashes & backslashes.wrapping_neg();
+            first_is_escaped = first >> 63;
+            escaped |= first << 1;
+            backslashes &= !(first | first << 1);
+        }
+        let strings = parity(block.any_of(*b"\"") & !escaped, &mut is_in_string);
+        let (openers, closers) = (block.any_of(*b"{[") & !strings, block.any_of(*b"}]") & !strings);
+        let mut brackets = openers | closers;
+        while brackets != 0 {
+            let place = brackets.trailing_zeros() as usize;
+            depth = depth + 2 * (openers >> place & 1) as usize - 1;
+            if depth == 0 {
+                return at + place + 1;
+            }
+            brackets &= brackets - 1;
+        }
+    }
+    text.len()
 }
 
 /// The opening quote of the name of the member whose value begins at `value`, in valid text.

@@ -14,7 +14,7 @@ struct Key {
 }
 
 impl Key {
-    #[inline]
+    #[inline(always)]
     fn new(parent: NodeId, name: &[u8]) -> Self {
         let ends = if let (Some(&first), Some(&last)) = (name.first_chunk(), name.last_chunk()) {
             [u64::from_le_bytes(first), u64::from_le_bytes(last)]
@@ -31,8 +31,8 @@ impl Key {
     #[inline]
     fn hash(self) -> usize {
         let mixed = self.ends[0] ^ self.ends[1].rotate_left(29) ^ u64::from(self.parent);
-        let product = u128::from(mixed) * 0x9e37_79b9_7f4a_7c15;
-        (product >> 64 ^ product >> 32) as usize
+        // The top bits of a product depend on all the others.
+        mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15).swap_bytes() as usize
     }
 }
 
@@ -55,7 +55,7 @@ impl Names {
         if 4 * nodes.len() > self.slots.len() { *self = Self::new(nodes) } else { self.insert(nodes, nodes.len() - 1) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, nodes: &[Node], parent: NodeId, name: &[u8]) -> Option<NodeId> {
         let key = Key::new(parent, name);
         let mut slot = key.hash();

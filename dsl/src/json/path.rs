@@ -94,6 +94,11 @@ impl Path {
     }
 
     #[inline]
+    pub fn is_all_names(&self) -> bool {
+        self.named_steps == self.steps.len()
+    }
+
+    #[inline]
     pub fn is_fixed(&self) -> bool {
         self.fixed_steps() == self.steps.len()
     }
@@ -161,7 +166,7 @@ impl Paths {
     }
 
     /// The child with a name that is already unescaped.
-    #[inline]
+    #[inline(always)]
     pub(super) fn plain_child(&self, parent: NodeId, name: &[u8]) -> Option<NodeId> {
         self.names.get(&self.nodes, parent, name)
     }

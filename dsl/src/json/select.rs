@@ -69,7 +69,11 @@ impl Selector {
             let inner = self.states.enter(states.clone(), child.label, |_| steps);
             // Only a member that the path enters can repeat one that it has entered.
             let is_entered = !inner.is_empty();
-            children.at = self.visit(text, child.value, steps, inner, depth + 1);
+            children.at = if is_entered {
+                self.visit(text, child.value, steps, inner, depth + 1)
+            } else {
+                value_end(text, child.value)
+            };
             if let Label::Name(spelling) = child.label
                 && is_entered
                 && self.matches.len() > first_match

@@ -22,7 +22,7 @@ pub(super) struct States {
 
 impl States {
     /// Replaces all above `parent` with the states of its child `label`, and gives their place.
-    #[inline]
+    #[inline(always)]
     pub fn enter<'s>(
         &mut self,
         parent: Range<usize>,

@@ -48,8 +48,13 @@ pub(super) fn unescape(mut spelling: &[u8], out: &mut Vec<u8>) {
 }
 
 /// Whether the text between a name's quotes stands for `name`.
-#[inline]
-pub(super) fn name_equals(mut spelling: &[u8], mut name: &[u8]) -> bool {
+#[inline(always)]
+pub(super) fn name_equals(spelling: &[u8], name: &[u8]) -> bool {
+    // Most names differ at once.
+    (spelling.first() == name.first() || spelling.first() == Some(&b'\\')) && spells(spelling, name)
+}
+
+fn spells(mut spelling: &[u8], mut name: &[u8]) -> bool {
     // An escape is always longer than what it stands for.
     while spelling.len() >= name.len() {
         match (spelling, name) {

@@ -10,7 +10,8 @@ use weir_dsl::json::{
 use super::model::{Refused, Tree, is_json, unescaped};
 
 /// Few enough to repeat, and of each length that is looked up differently.
-pub const NAMES: [&str; 12] = [
+pub const NAMES: [&str; 13] = [
+    "x\"email",
     "a",
     "b",
     "c",
@@ -31,7 +32,7 @@ fn random_path(mut tree: Option<&Tree>, random: &mut Rng) -> Vec<Step> {
     let mut steps = Vec::new();
     while steps.len() < length {
         let children = tree.map_or(&[][..], Tree::children);
-        if children.is_empty() && !steps.is_empty() && random.u8(..4) > 0 {
+        if children.is_empty() && !steps.is_empty() && random.u8(..3) > 0 {
             break;
         }
         let index = random.usize(..=children.len());

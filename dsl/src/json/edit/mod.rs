@@ -4,20 +4,18 @@
 //! what an earlier one touched first has them written and the result scanned.
 
 mod assign;
+mod parents;
 mod patch;
+mod pending;
 mod walk;
 
 use std::sync::Arc;
 
-use self::assign::{Compute, Gap};
-use self::patch::Patches;
-use self::walk::{Walk, check_shape};
+use self::pending::{Pending, reach};
 use super::DEPTH_MAX;
-use super::cursor::{member_start, skip_space_back};
-use super::path::{NodeId, Path, PathId, Paths, ROOT};
+use super::path::{NodeId, PathId, Paths};
 use super::raw::{Kind, Raw};
 use super::scan::{Document, Fault, Scanner};
-use super::states::States;
 
 /// What a `set` callback wants done with the value that it was shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,20 +72,12 @@ impl Draft {
     }
 }
 
-#[derive(Debug)]
-struct Pending {
-    patches: Patches,
-    /// The places that the patches change: a path, and how many of its steps lead there.
-    touched: Vec<(PathId, usize)>,
-    states: States,
-}
-
 impl Editor {
     /// An edit that grows a value past `bytes_max` fails.
     pub fn new(paths: Arc<Paths>, bytes_max: usize) -> Self {
         Self {
             draft: Draft { text: Vec::new(), scanner: Scanner::new(paths.clone()), is_in_use: false },
-            pending: Pending { patches: Patches::new(bytes_max), touched: Vec::new(), states: States::default() },
+            pending: Pending::new(bytes_max),
             output: Vec::new(),
             paths,
         }
@@ -204,87 +194,5 @@ impl Editor {
             Fault::TooDeep => EditError::TooDeep,
             fault => EditError::Invalid(fault),
         })
-    }
-}
-
-/// How many steps lead to the place that an edit of `path` depends on and may change: its value, or else the first
-/// parent that it would create, or the array that it would lengthen.
-#[inline]
-fn reach(document: Document, path: &Path) -> usize {
-    if document.found.has_repeats {
-        return 0;
-    }
-    let present = document.steps_present(path, 0);
-    let start = document.found.spans[path.nodes[present]].start as usize;
-    if present < path.fixed_steps() && Kind::at(document.text, start) == Kind::Object { present + 1 } else { present }
-}
-
-impl Pending {
-    #[inline]
-    fn clear(&mut self) {
-        self.patches.clear();
-        self.touched.clear();
-    }
-
-    /// Sets or removes one path, going straight to its place where the scan has found it.
-    fn assign<E: From<EditError>>(
-        &mut self,
-        document: Document,
-        target: PathId,
-        compute: &mut impl Compute<E>,
-    ) -> Result<bool, E> {
-        let (text, targets) = (document.text, &[target]);
-        if document.found.has_repeats {
-            return self.walk_all(document, targets, |walk, root, states| walk.assign(None, root, states, 0, compute));
-        }
-        let path = document.paths.path(target);
-        let present = document.steps_present(path, 0);
-        let span_at = |steps: usize| document.found.spans[path.nodes[steps]];
-        let (start, end) = (span_at(present).start as usize, span_at(present).end as usize);
-        let mut touched = reach(document, path);
-        let matched = match path.steps.get(present) {
-            None => {
-                let parent = present.checked_sub(1).map(|steps| Kind::at(text, span_at(steps).start as usize));
-                let child_start = || Some(if parent? == Kind::Object { member_start(text, start) } else { start });
-                let change = assign::replace(&mut self.patches, text, start..end, child_start, compute)?;
-                // Later elements move up.
-                touched -= usize::from(change == Change::Remove && parent == Some(Kind::Array));
-                true
-            }
-            Some(step) if step.is_fixed() && Kind::at(text, start) == Kind::Object => {
-                check_shape(step, present, Kind::Object)?;
-                let gap = Gap::Object { at: skip_space_back(text, end - 1) };
-                assign::create(&mut self.patches, gap, &path.steps[present..], compute)?
-            }
-            Some(_) => {
-                let mut walk = self.walk(document, targets);
-                let states = walk.begin(present);
-                walk.assign(None, start, states, present, compute)?;
-                walk.matches > 0
-            }
-        };
-        if matched {
-            self.touched.push((target, touched));
-        }
-        Ok(matched)
-    }
-
-    /// Walks the whole document, which then counts as touched.
-    fn walk_all<E>(
-        &mut self,
-        document: Document,
-        targets: &[PathId],
-        run: impl FnOnce(&mut Walk, usize, std::ops::Range<usize>) -> Result<usize, E>,
-    ) -> Result<bool, E> {
-        self.touched.extend(targets.first().map(|&target| (target, 0)));
-        let mut walk = self.walk(document, targets);
-        let states = walk.begin(0);
-        run(&mut walk, document.found.spans[ROOT].start as usize, states)?;
-        Ok(walk.matches > 0)
-    }
-
-    fn walk<'a>(&'a mut self, document: Document<'a>, targets: &'a [PathId]) -> Walk<'a> {
-        let Self { patches, states, .. } = self;
-        Walk { text: document.text, paths: document.paths, targets, states, patches, matches: 0 }
     }
 }

@@ -54,8 +54,20 @@ impl Patches {
         self.list.push(Patch { action: Action::Remove, old, new: 0..0 });
     }
 
+    /// Moves the last patch's text, after a comma, to `place` within an earlier one's. Gives how many bytes that adds.
+    pub fn insert_last_as_member(&mut self, place: usize) -> usize {
+        let added = self.list.pop().map_or(0, |patch| patch.new.len()) + 1;
+        self.texts.insert(self.texts.len() + 1 - added, b',');
+        self.texts[place..].rotate_right(added);
+        for Patch { new, .. } in &mut self.list {
+            let shifted = |edge: usize| if edge > place { edge + added } else { edge };
+            *new = shifted(new.start)..shifted(new.end);
+        }
+        added
+    }
+
     #[inline]
-    pub fn check_size(&self, bytes: usize) -> Result<(), EditError> {
+    fn check_size(&self, bytes: usize) -> Result<(), EditError> {
         if bytes > self.bytes_max { Err(EditError::TooLarge { bytes_max: self.bytes_max }) } else { Ok(()) }
     }
 

@@ -61,17 +61,17 @@ impl<'a> Walk<'a> {
             }
             return Ok(value_end(self.text, start));
         };
-        let mut is_present = false;
+        let mut may_create = ahead.iter().all(Step::is_fixed);
         while let Some(child) = children.enter() {
             let inner = self.states.enter(states.clone(), child.label, |path| self.paths.steps(self.targets[path]));
-            children.at = if inner.is_empty() {
+            may_create = may_create && (inner.is_empty() || !ahead[0].matches(child.label));
+            children.at = if self.leads_nowhere(inner.clone(), child.value) {
                 value_end(self.text, child.value)
             } else {
-                is_present = is_present || ahead[0].matches(child.label);
                 self.assign(Some(child.start), child.value, inner, depth + 1, compute)?
             };
         }
-        if !is_present {
+        if may_create {
             let gap = match Kind::at(self.text, start) {
                 Kind::Object => Gap::Object { at: children.at },
                 _ => Gap::Array { at: children.at, length: children.count },
@@ -101,6 +101,19 @@ impl<'a> Walk<'a> {
         Ok(children.close().unwrap_or(self.text.len()))
     }
 
+    /// Whether there are no states, or only a `..` that would search a scalar. That is most values, and is worth a shortcut.
+    #[inline]
+    fn leads_nowhere(&self, states: Range<usize>, start: usize) -> bool {
+        match self.states.stack[states] {
+            [] => true,
+            [state] => {
+                matches!(self.steps_ahead(state), [Step::Anywhere(_), ..]) && Children::open(self.text, start).is_none()
+            }
+            _ => false,
+        }
+    }
+
+    #[inline]
     fn steps_ahead(&self, state: State) -> &'a [Step] {
         &self.paths.steps(self.targets[state.path])[state.taken..]
     }

@@ -1,11 +1,14 @@
 //! Checks a document and finds every path in it.
 
 mod document;
+mod follow;
 mod grammar;
 mod kernel;
 mod level;
 mod lex;
 mod locate;
+mod marks;
+mod spelling;
 
 use std::sync::Arc;
 

@@ -92,9 +92,9 @@ impl Bits for Vector {
     }
 
     #[inline(always)]
-    fn store(self, words: &mut [u64]) {
+    fn store(self, bitmap: &mut [u8]) {
         // SAFETY: see `Vector`; the slice is 32 bytes.
-        unsafe { _mm256_storeu_si256(words[..Self::WORDS].as_mut_ptr().cast(), self.0) }
+        unsafe { _mm256_storeu_si256(bitmap[..32].as_mut_ptr().cast(), self.0) }
     }
 
     #[inline(always)]

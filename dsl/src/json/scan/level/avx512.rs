@@ -39,6 +39,18 @@ const fn progression(first: u8, step: u8) -> __m512i {
     unsafe { std::mem::transmute::<[u8; 64], __m512i>(bytes) }
 }
 
+/// Row `n` is 504 + `n` ones and then zeros, so that the mask for any length lies at a whole byte.
+static PRESENT: [[u8; 128]; 8] = {
+    let mut rows = [[0; 128]; 8];
+    let mut place = 0;
+    while place < 8 * 64 {
+        let (row, byte) = (place / 64, place % 64);
+        rows[row][byte] = if byte < 63 { 0xff } else { (1 << row) - 1 };
+        place += 1;
+    }
+    rows
+};
+
 impl Bits for Vector {
     const WORDS: usize = 8;
 
@@ -52,12 +64,17 @@ impl Bits for Vector {
                     row.0 = _mm512_loadu_si512(text.as_ptr().add(64 * index).cast());
                 }
             } else {
+                let padding = _mm512_set1_epi8(PADDING as i8);
+                // Looked up, since branches on the length would mispredict.
+                let masks = PRESENT[text.len() % 8][63 - text.len() / 8..].as_chunks().0;
                 for (index, row) in rows.iter_mut().enumerate() {
-                    let start = text.len().min(64 * index);
-                    let present = _bzhi_u64(!0, (text.len() - start).min(64) as u32);
-                    let padding = _mm512_set1_epi8(PADDING as i8);
-                    row.0 = _mm512_mask_loadu_epi8(padding, present, text.as_ptr().add(start).cast());
+                    let start = text.as_ptr().wrapping_add(64 * index);
+                    row.0 = _mm512_mask_loadu_epi8(padding, u64::from_le_bytes(masks[index]), start.cast());
                 }
+            }
+            // What follows is the next chunk, or most likely the next record.
+            for line in 0..8 {
+                _mm_prefetch::<_MM_HINT_T0>(text.as_ptr().wrapping_add(2 * Self::BYTES + 64 * line).cast());
             }
             // The first transform transposes each 8 x 8 bits and mirrors them, and the second mirrors them back.
             let diagonal = Self::splat(0x8040_2010_0804_0201).0;
@@ -91,9 +108,9 @@ impl Bits for Vector {
     }
 
     #[inline(always)]
-    fn store(self, words: &mut [u64]) {
+    fn store(self, bitmap: &mut [u8]) {
         // SAFETY: see `Vector`; the slice is 64 bytes.
-        unsafe { _mm512_storeu_si512(words[..Self::WORDS].as_mut_ptr().cast(), self.0) }
+        unsafe { _mm512_storeu_si512(bitmap[..64].as_mut_ptr().cast(), self.0) }
     }
 
     #[inline(always)]
@@ -133,20 +150,16 @@ impl Bits for Vector {
     }
 
     #[inline(always)]
-    fn places(word: u64, base: u32, out: &mut [u32; 64]) {
-        // SAFETY: see `Vector`; each group is 64 bytes.
+    fn places(word: u64, base: u16, out: &mut [u16; 64]) {
+        // SAFETY: see `Vector`; `out` is 128 bytes.
         unsafe {
-            let mut offsets = _mm512_maskz_compress_epi8(word, const { progression(0, 1) });
-            for (index, group) in out.as_chunks_mut::<16>().0.iter_mut().enumerate() {
-                let widened = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(offsets));
-                _mm512_storeu_si512(
-                    group.as_mut_ptr().cast(),
-                    _mm512_add_epi32(widened, _mm512_set1_epi32(base as i32)),
-                );
-                if word.count_ones() as usize <= 16 * (index + 1) {
-                    break;
+            let offsets = _mm512_maskz_compress_epi8(word, const { progression(0, 1) });
+            let first = _mm256_cvtepu8_epi16(_mm512_castsi512_si128(offsets));
+            _mm256_storeu_si256(out.as_mut_ptr().cast(), _mm256_add_epi16(first, _mm256_set1_epi16(base as i16)));
+            if word.count_ones() > 16 {
+                for (place, offset) in out.iter_mut().zip(std::mem::transmute::<__m512i, [u8; 64]>(offsets)) {
+                    *place = base + u16::from(offset);
                 }
-                offsets = _mm512_alignr_epi32::<4>(offsets, offsets);
             }
         }
     }

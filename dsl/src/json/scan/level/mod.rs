@@ -65,8 +65,8 @@ pub(super) trait Bits:
 
     fn any(self) -> bool;
 
-    /// Writes the first `WORDS` of `words`.
-    fn store(self, words: &mut [u64]);
+    /// Writes the start of `bitmap`.
+    fn store(self, bitmap: &mut [u8]);
 
     /// Each word's predecessor, the first being the last of `earlier`.
     fn words_before(self, earlier: Self) -> Self;
@@ -82,11 +82,11 @@ pub(super) trait Bits:
 
     /// Writes `base` plus the place of each set bit, and then rubbish.
     #[inline(always)]
-    fn places(mut word: u64, base: u32, out: &mut [u32; 64]) {
+    fn places(mut word: u64, base: u16, out: &mut [u16; 64]) {
         // Four at a time, so that most words take the same branches.
         for group in out.as_chunks_mut::<4>().0 {
             for place in group {
-                *place = base + word.trailing_zeros();
+                *place = base + word.trailing_zeros() as u16;
                 word &= word.wrapping_sub(1);
             }
             if word == 0 {

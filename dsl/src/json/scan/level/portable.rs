@@ -1,6 +1,7 @@
 //! 64 bytes at a time, in ordinary integers.
 
 use super::{Bits, Level, bytes_to_planes, exchange, padded};
+use crate::json::block::parity;
 
 pub(super) const LEVEL: Level = Level { name: "portable", speed: 1, run: |job| job.run::<u64>() };
 
@@ -30,8 +31,8 @@ impl Bits for u64 {
     }
 
     #[inline(always)]
-    fn store(self, words: &mut [u64]) {
-        words[0] = self;
+    fn store(self, bitmap: &mut [u8]) {
+        bitmap[..8].copy_from_slice(&self.to_le_bytes());
     }
 
     #[inline(always)]
@@ -52,12 +53,7 @@ impl Bits for u64 {
     }
 
     #[inline(always)]
-    fn parity(mut self, carry: &mut u32) -> Self {
-        for shift in [1, 2, 4, 8, 16, 32] {
-            self ^= self << shift;
-        }
-        self ^= u64::from(*carry).wrapping_neg();
-        *carry = (self >> 63) as u32;
-        self
+    fn parity(self, carry: &mut u32) -> Self {
+        parity(self, carry)
     }
 }

@@ -19,53 +19,36 @@ use self::stream::Planes;
 use self::strings::Strings;
 use self::structure::Structure;
 use super::level::Bits;
+use super::marks::Marks;
 
-/// Bitmaps over the text. Bits past its end mean nothing.
-pub(super) struct Marks<'a> {
-    /// Brackets, and the colons of members that may be wanted.
-    pub stops: &'a [u64],
-    /// The brackets that must be met directly within an object.
-    pub in_object: &'a [u64],
-    /// Opening quotes and backslashes.
-    pub name_starts: &'a [u64],
-    /// Commas and closing brackets.
-    pub value_ends: &'a [u64],
-}
-
-/// `None` if the text is not JSON. It must begin with an opening bracket.
+/// Gives false if the text is not JSON. It must begin with an opening bracket.
+///
+/// With `IS_ONE_CHUNK` the compiler drops all that is kept from one chunk for the next.
 #[inline(always)]
-pub(super) fn lex<'a, B: Bits>(text: &[u8], probes: Option<&[Probe]>, space: &'a mut Vec<u64>) -> Option<Marks<'a>> {
-    let words = text.len().div_ceil(B::BYTES) * B::WORDS;
-    if space.len() < 4 * words {
-        space.resize(4 * words, 0);
-    }
-    let (stops, rest) = space.split_at_mut(words);
-    let (in_object, rest) = rest.split_at_mut(words);
-    let (name_starts, rest) = rest.split_at_mut(words);
-    let value_ends = &mut rest[..words];
-
+pub(super) fn lex<B: Bits, const IS_ONE_CHUNK: bool>(text: &[u8], probes: Option<&[Probe]>, marks: &mut Marks) -> bool {
     let (mut encoding, mut strings, mut structure) = (Encoding::new(), Strings::new(), Structure::new());
     let (mut scalars, mut sieve) = (Scalars::new(), Sieve::new());
     let mut faults = B::splat(0);
-    let mut word = 0;
-    while word < words {
-        let bytes = Planes(B::planes(&text[64 * word..]));
-        faults = faults | encoding.faults(&bytes);
+    let mut start = 0;
+    loop {
+        let bytes = Planes(B::planes(&text[start..]));
         let quoted = strings.find(&bytes);
-        faults = faults | quoted.faults;
-        ((quoted.quotes & quoted.inside) | quoted.backslashes).store(&mut name_starts[word..]);
+        faults = faults | quoted.faults | encoding.faults(&bytes);
+        marks.name_starts.write(start, (quoted.quotes & quoted.inside) | quoted.backslashes);
         // Deep within a string nothing else applies, and every marker that is on its way would pass through.
-        if (quoted.quotes | !quoted.inside).any() {
+        if IS_ONE_CHUNK || (quoted.quotes | !quoted.inside).any() {
             let tokens = structure.find(&bytes, &quoted);
+            marks.stops.write(start, tokens.brackets | sieve.sift(probes, &bytes, &quoted, tokens.colons));
+            marks.in_object.write(start, tokens.in_object);
+            marks.value_ends.write(start, tokens.value_ends);
             faults = faults | tokens.faults | scalars.faults(&bytes, tokens.scalars, tokens.scalar_starts);
-            (tokens.brackets | sieve.sift(probes, &bytes, &quoted, tokens.colons)).store(&mut stops[word..]);
-            tokens.in_object.store(&mut in_object[word..]);
-            tokens.value_ends.store(&mut value_ends[word..]);
         } else {
-            B::splat(0).store(&mut stops[word..]);
-            B::splat(0).store(&mut value_ends[word..]);
+            marks.stops.write(start, B::splat(0));
+            marks.value_ends.write(start, B::splat(0));
         }
-        word += B::WORDS;
+        start += B::BYTES;
+        if IS_ONE_CHUNK || start >= text.len() {
+            return !faults.any();
+        }
     }
-    if faults.any() { None } else { Some(Marks { stops, in_object, name_starts, value_ends }) }
 }

@@ -93,7 +93,7 @@ impl<'a> Follower<'a> {
     }
 
     /// Notes a member of `node`, if it is on a path. Gives false if it is too deep for the stack.
-    #[inline(always)]
+    #[inline(never)]
     fn member(&mut self, colon: usize) -> bool {
         let value = self.value;
         let usual = self.spellings[self.node].iter().find(|spelling| spelling.ends_at(value, colon));

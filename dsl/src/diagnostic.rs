@@ -110,3 +110,12 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .min_by_key(|&(edits, _)| edits)
         .map(|(_, candidate)| candidate)
 }
+
+/// The start of `text`, on one line and short enough to quote in a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    const CHARACTERS_MAX: usize = 100;
+    let mut characters = text.split_whitespace().flat_map(|word| [' '].into_iter().chain(word.chars())).skip(1);
+    let mut shown: String = characters.by_ref().take(CHARACTERS_MAX).collect();
+    shown.extend(characters.next().map(|_| '…'));
+    printable(&shown)
+}

@@ -1,19 +1,32 @@
 //! Weir's rule language, and the JSON scanner and splicer that it runs on. It knows nothing of Kafka or I/O.
 
+mod check;
+pub mod code;
+mod compile;
 mod diagnostic;
+mod eval;
+mod fault;
+pub mod functions;
+pub mod limits;
 mod murmur;
 mod plan;
 mod program;
 mod record;
 mod source;
+mod syntax;
 mod topic;
+mod types;
+mod value;
 
 pub use diagnostic::{Diagnostic, Label, Severity, Span, closest};
+pub use eval::{Evaluator, Pass, Truth};
+pub use fault::{RuleError, RuleErrorKind};
 pub use murmur::murmur2;
 pub use plan::{Need, Plan, Tier, TopicSource};
 pub use program::Program;
 pub use record::{Header, NO_TIMESTAMP, Output, Partition, Record};
 pub use source::{Format, Part, RouteText, RuleDiagnostic, Settings, Variables};
 pub use topic::check_topic_name;
+pub use value::json_equal;
 
 pub mod json;

@@ -1,27 +1,33 @@
 //! The compiled rules of a pipeline.
 
-use crate::{Diagnostic, Part, Plan, RouteText, RuleDiagnostic, Settings};
+use std::fmt;
+use std::sync::Arc;
+
+use crate::compile::tree::Route;
+use crate::json::Paths;
+use crate::{Format, Plan, RouteText, RuleDiagnostic, Settings, compile, eval};
 
 /// All routes of a pipeline, compiled together so that one scan of a record serves them all.
-#[derive(Debug)]
 pub struct Program {
-    routes: Vec<(Plan, String)>,
-    warnings: Vec<RuleDiagnostic>,
+    pub(crate) routes: Vec<Route>,
+    pub(crate) checked_paths: Arc<Paths>,
+    /// Those of the routes that may stop at their last field.
+    pub(crate) trusted_paths: Arc<Paths>,
+    pub(crate) key_paths: Arc<Paths>,
+    pub(crate) key_format: Format,
+    pub(crate) value_format: Format,
+    pub(crate) regexes: usize,
+    pub(crate) warnings: Vec<RuleDiagnostic>,
 }
 
 impl Program {
     /// Compiles every route, or reports every mistake in all of them.
-    pub fn compile(routes: &[RouteText], _settings: &Settings) -> Result<Self, Vec<RuleDiagnostic>> {
-        let has_rules = |text: &RouteText| text.when.or(text.transform).is_some() || text.topic.contains('{');
-        if let Some(route) = routes.iter().position(has_rules) {
-            let diagnostic = Diagnostic::error("R000", "only routes without rules are supported");
-            return Err(vec![RuleDiagnostic { route, part: Part::Topic, diagnostic }]);
-        }
-        Ok(Self { routes: routes.iter().map(|text| (Plan::default(), text.topic.into())).collect(), warnings: vec![] })
+    pub fn compile(routes: &[RouteText], settings: &Settings) -> Result<Self, Vec<RuleDiagnostic>> {
+        compile::program(routes, settings)
     }
 
     pub fn plan(&self, route: usize) -> &Plan {
-        &self.routes[route].0
+        &self.routes[route].plan
     }
 
     /// Rules that run, but probably do not mean what their author does.
@@ -29,13 +35,20 @@ impl Program {
         &self.warnings
     }
 
-    /// The route's topic, when it is the same for every record.
+    /// The route's `topic`, unless that is a template. A `route` statement may still name another.
     pub fn fixed_topic(&self, route: usize) -> Option<&str> {
-        Some(&self.routes[route].1)
+        self.routes[route].topic.fixed.as_deref()
     }
 
     /// The topic that the route's `topic` gives, when that depends on nothing but the source topic and is a legal name.
-    pub fn source_topic_target(&self, route: usize, _source_topic: &str) -> Option<String> {
-        Some(self.routes[route].1.clone())
+    pub fn source_topic_target(&self, route: usize, source_topic: &str) -> Option<String> {
+        eval::source_topic_target(self, &self.routes[route].topic, source_topic)
+    }
+}
+
+/// Compiled rules hold the state of HMAC keys, so only the plans are shown.
+impl fmt::Debug for Program {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_list().entries(self.routes.iter().map(|route| &route.plan)).finish()
     }
 }

@@ -1,0 +1,234 @@
+//! Runs a route's statements on its own draft of a record.
+
+use super::Workspace;
+use super::condition::Truth;
+use super::context::{Context, Tools};
+use super::input::{Input, Lazy};
+use super::topic::legal_name;
+use crate::compile::tree::{Action, Assignment, Edit, Node, Route, Statement};
+use crate::fault::Fault;
+use crate::json::{Change, Editor};
+use crate::types::Types;
+use crate::value::{Arena, Value, number};
+use crate::{Header, Output, Partition, Record, RuleError};
+
+/// A record as the statements so far have left it. Edits of its value wait in the editor.
+pub struct Draft<'r> {
+    source: &'r Record<'r>,
+    record: Record<'r>,
+    topic: Option<&'r str>,
+    partition: Partition,
+    edits_value: bool,
+    edits_headers: bool,
+    edits_key: bool,
+    is_dropped: bool,
+    value: &'r mut Input,
+    key: &'r mut Input,
+    editor: &'r mut Editor,
+    arena: &'r Arena,
+    tools: &'r mut Tools,
+    /// Whether the key's scan may be of an edited key, which other routes must not see.
+    key_is_stale: &'r mut bool,
+}
+
+impl<'r> Draft<'r> {
+    #[inline]
+    pub fn new(route: &Route, source: &'r Record<'r>, workspace: &'r mut Workspace) -> Self {
+        let Workspace { values, key, key_is_stale, editor, arena, tools } = workspace;
+        Self {
+            source,
+            record: *source,
+            topic: None,
+            partition: Partition::Auto,
+            edits_value: false,
+            edits_headers: false,
+            edits_key: false,
+            is_dropped: false,
+            value: &mut values[usize::from(route.is_trusting)],
+            key,
+            editor,
+            arena,
+            tools,
+            key_is_stale,
+        }
+    }
+
+    /// Notes in `matched` the statements that found something to do. Gives `None` for a dropped record.
+    #[inline]
+    pub fn run(mut self, route: &'r Route, statements: &'r [Statement], matched: &mut [bool]) -> Result<Option<Output<'r>>, RuleError> {
+        for statement in statements {
+            matched[statement.site] |= self.execute(statement).map_err(|fault| fault.at(&route.sites[statement.site]))?;
+            if self.is_dropped {
+                return Ok(None);
+            }
+        }
+        if self.topic.is_none() && route.topic.is_per_record {
+            if self.edits_key {
+                self.key.forget();
+            }
+            let value = Lazy::new(self.value, self.source.value);
+            let mut context = Context::new(self.source, value, self.key, self.arena, self.tools);
+            let name = context.topic(&route.topic, self.arena).map_err(|fault| fault.at(&route.topic.site))?;
+            self.topic = Some(name);
+        }
+        self.finish().map(Some).map_err(|fault| fault.at("transform"))
+    }
+
+    #[inline]
+    fn finish(self) -> Result<Output<'r>, Fault> {
+        let Record { key, mut value, headers, timestamp, .. } = self.record;
+        let mut same_value = value.is_some() == self.source.value.is_some();
+        if let (true, Some(bytes)) = (self.edits_value, value) {
+            let (prefix, _) = self.value.framing.split(bytes)?;
+            if let Some(edited) = self.editor.finish(self.value.open(bytes)?)? {
+                value = Some(if prefix.is_empty() { edited } else { self.arena.join(&[prefix, edited])? });
+                same_value = false;
+            }
+        }
+        let untouched = same_value && !self.edits_key && !self.edits_headers && timestamp == self.source.timestamp;
+        let headers = self.edits_headers.then_some(headers);
+        Ok(Output { topic: self.topic, partition: self.partition, key, value, headers, timestamp, untouched })
+    }
+
+    #[inline]
+    fn context<'c>(&'c mut self, statement: &'c Statement) -> Context<'c> {
+        let value = match self.record.value {
+            Some(bytes) if self.edits_value => Lazy::Edited(self.value, bytes, self.editor, &statement.reads),
+            bytes => Lazy::new(self.value, bytes),
+        };
+        let context = Context::new(&self.record, value, self.key, self.arena, self.tools);
+        Context { replaces_unknown: statement.decides.is_some(), ..context }
+    }
+
+    /// Gives whether the statement matched.
+    fn execute(&mut self, statement: &'r Statement) -> Result<bool, Fault> {
+        if statement.edits_only_value && self.record.value.is_none() {
+            return Ok(false);
+        }
+        if let Some(guard) = &statement.guard {
+            match self.context(statement).test(guard)? {
+                Truth::True => {}
+                Truth::False => return Ok(false),
+                Truth::Unknown => return skip_unknown(statement),
+            }
+        }
+        statement.actions.iter().try_fold(false, |matched, action| Ok(matched | self.act(action, statement)?))
+    }
+
+    fn act(&mut self, action: &'r Action, statement: &'r Statement) -> Result<bool, Fault> {
+        let node = match action {
+            Action::Edit(edit) => return self.edit(edit, statement),
+            Action::RemoveKey => return Ok(self.record.key.is_some() && self.set_key(None)),
+            Action::Tombstone => return Ok(self.record.value.take().is_some()),
+            Action::Drop => {
+                self.is_dropped = true;
+                return Ok(true);
+            }
+            Action::SetHeader(_, node) | Action::SetKey(node) | Action::Route(node) => node,
+            Action::SetTimestamp(node) | Action::SetPartition(node) => node,
+        };
+        match (action, self.evaluate(node, statement)?) {
+            (_, Value::Unknown) => return skip_unknown(statement),
+            (Action::SetHeader(name, _), value) => return self.set_header(name, value),
+            (Action::SetKey(_), value) => {
+                let key = require("key", value, Types::PRESENT)?.bare(self.arena)?;
+                let (prefix, _) = self.tools.key_framing.split(self.source.key.unwrap_or_default())?;
+                self.set_key(Some(if prefix.is_empty() { key } else { self.arena.join(&[prefix, key])? }));
+            }
+            (Action::SetTimestamp(_), value) => {
+                let reason = "a timestamp is a whole number of milliseconds, from 0 to 2^63 - 1";
+                self.record.timestamp = natural(require("timestamp", value, Types::NUMBER)?, reason)?;
+            }
+            (Action::SetPartition(_), Value::Modulo(number)) => self.partition = Partition::Modulo(*number),
+            (Action::SetPartition(_), value) => {
+                let reason = "a partition is a whole number, from 0 to 2^31 - 1";
+                self.partition = Partition::Exact(natural(require("partition", value, Types::NUMBER)?, reason)?);
+            }
+            (_, value) => self.topic = Some(legal_name(require("topic", value, Types::STRING)?.bare(self.arena)?)?),
+        }
+        Ok(true)
+    }
+
+    /// The result is moved to the arena, as later edits may overwrite the text that it was read from.
+    fn evaluate(&mut self, node: &'r Node, statement: &Statement) -> Result<Value<'r>, Fault> {
+        let arena = self.arena;
+        match node {
+            Node::Constant(constant) => Ok(constant.value()),
+            _ => arena.keep(self.context(statement).evaluate(node)?),
+        }
+    }
+
+    fn set_key(&mut self, key: Option<&'r [u8]>) -> bool {
+        self.record.key = key;
+        self.key.forget();
+        (self.edits_key, *self.key_is_stale) = (true, true);
+        true
+    }
+
+    fn set_header(&mut self, name: &'r [u8], value: Value<'r>) -> Result<bool, Fault> {
+        let others = self.record.headers.iter().filter(|header| header.name != name);
+        let (is_set, kept) = (!matches!(value, Value::Missing), others.clone().count());
+        if !is_set && kept == self.record.headers.len() {
+            return Ok(false);
+        }
+        let value = if value.is_absent() { None } else { Some(value.bare(self.arena)?) };
+        let headers = self.arena.filled(kept + usize::from(is_set), Header { name, value })?;
+        headers.iter_mut().zip(others).for_each(|(place, header)| *place = *header);
+        (self.record.headers, self.edits_headers) = (headers, true);
+        Ok(true)
+    }
+
+    fn edit(&mut self, edit: &'r Edit, statement: &Statement) -> Result<bool, Fault> {
+        let Some(bytes) = self.record.value else { return Ok(false) };
+        if !std::mem::replace(&mut self.edits_value, true) {
+            self.editor.reset();
+        }
+        match edit {
+            Edit::Remove(targets) => Ok(self.editor.remove(self.value.open(bytes)?, targets)?),
+            Edit::Keep(targets) => Ok(self.editor.keep(self.value.open(bytes)?, targets)?),
+            Edit::Set(assignment) => self.assign(assignment, bytes, statement),
+        }
+    }
+
+    fn assign(&mut self, assignment: &Assignment, bytes: &[u8], statement: &Statement) -> Result<bool, Fault> {
+        let (mut matched, mut turns) = (false, 0);
+        let mut uniform = None;
+        self.editor.set(self.value.open(bytes)?, assignment.target, &statement.reads, |document, current, out| {
+            self.tools.turn()?;
+            let mut context = Context::new(&self.record, Lazy::Open(document), self.key, self.arena, self.tools);
+            context.current = current.into();
+            if let Some(guard) = &assignment.guard
+                && context.test(guard)? != Truth::True
+            {
+                out.extend_from_slice(current.map_or(&[], |current| current.bytes()));
+                return Ok(current.map_or(Change::Remove, |_| Change::Write));
+            }
+            let value = uniform.map_or_else(|| context.evaluate(&assignment.value), Ok)?;
+            turns += 1;
+            // Most targets reach one value, so only a second is worth the copy.
+            if assignment.is_uniform && turns == 2 {
+                uniform = Some(self.arena.keep(value)?);
+            }
+            if assignment.is_whole_value {
+                require("whole value", value, Types::PRESENT)?;
+            }
+            let is_missing = matches!(value, Value::Missing);
+            matched |= current.is_some() || !is_missing;
+            if is_missing { Ok(Change::Remove) } else { value.write_json(out).map(|()| Change::Write) }
+        })?;
+        Ok(matched)
+    }
+}
+
+/// A tombstone goes without an edit that depends on its value, but not without its key, topic or partition.
+fn skip_unknown(statement: &Statement) -> Result<bool, Fault> {
+    statement.decides.map_or(Ok(false), |part| Err(Fault::Tombstone(part)))
+}
+
+pub fn require<'a>(part: &'static str, value: Value<'a>, types: Types) -> Result<Value<'a>, Fault> {
+    if value.types().meets(types) { Ok(value) } else { Err(Fault::CannotSet(part, value.types())) }
+}
+
+fn natural<T: TryFrom<i128>>(value: Value, reason: &'static str) -> Result<T, Fault> {
+    number::whole(value).filter(|&whole| whole >= 0).and_then(|whole| whole.try_into().ok()).ok_or(Fault::Because(reason))
+}

@@ -37,12 +37,17 @@ impl Checker<'_> {
         let Some(function) = functions::find(&name.text) else {
             // It may have been meant as a loop, or to take a secret.
             let outer = self.current.replace(Types::ANY);
-            arguments.iter().filter(|argument| secret_name(argument).is_none()).for_each(|argument| _ = self.flowing(argument));
+            arguments
+                .iter()
+                .filter(|argument| secret_name(argument).is_none())
+                .for_each(|argument| _ = self.flowing(argument));
             self.current = outer;
             return self.report(unknown_function(name, span));
         };
         let count = arguments.len();
-        if count < function.arguments_min() || count.checked_sub(1).is_some_and(|last| function.parameter(last).is_none()) {
+        if count < function.arguments_min()
+            || count.checked_sub(1).is_some_and(|last| function.parameter(last).is_none())
+        {
             let plural = if count == 1 { "" } else { "s" };
             let message = format!("`{}` does not take {count} argument{plural}", function.name);
             let fix = format!("write `{}`", function.signature());
@@ -52,23 +57,29 @@ impl Checker<'_> {
             (Body::Try, _) => return self.first_present(arguments),
             (_, "required") => return self.flowing(&arguments[0]).without(Types::ABSENT),
             (_, "exists") if matches!(Place::of(&arguments[0]), Some(Place::Key | Place::Timestamp)) => {
-                let diagnostic = Diagnostic::warning(code::SUSPICIOUS, "this is always true: a record without one has null");
+                let diagnostic =
+                    Diagnostic::warning(code::SUSPICIOUS, "this is always true: a record without one has null");
                 self.report(diagnostic.at(span, "").fix("write `key != null` or `timestamp != null`"));
             }
             _ => {}
         }
         let parameters = (0..).map_while(|index| function.parameter(index));
-        let given = arguments.iter().zip(parameters).fold(Types::NONE, |types, (argument, parameter)| {
-            types.or(self.argument(function, parameter, argument))
-        });
+        let given = arguments
+            .iter()
+            .zip(parameters)
+            .fold(Types::NONE, |types, (argument, parameter)| types.or(self.argument(function, parameter, argument)));
         if function.returns == Types::BOOLEAN { Types::BOOLEAN } else { function.returns.or(given.and(Types::ABSENT)) }
     }
 
     fn argument(&mut self, function: &Function, parameter: &Parameter, argument: &Expression) -> Types {
         let subject = format!("the `{}` of `{}`", parameter.name, function.name);
-        let misfit = |message: String, fix| Diagnostic::error(code::BAD_ARGUMENT, message).at(argument.span.clone(), "").fix(fix);
+        let misfit = |message: String, fix| {
+            Diagnostic::error(code::BAD_ARGUMENT, message).at(argument.span.clone(), "").fix(fix)
+        };
         match parameter.form {
-            Form::Required | Form::Optional | Form::Repeated => return self.expect(argument, &subject, parameter.types),
+            Form::Required | Form::Optional | Form::Repeated => {
+                return self.expect(argument, &subject, parameter.types);
+            }
             Form::PerElement => {
                 let outer = self.current.replace(Types::ANY);
                 self.expect(argument, &subject, parameter.types);
@@ -79,7 +90,10 @@ impl Checker<'_> {
                 self.report(misfit(format!("the key of `{}` must be a secret", function.name), fix));
             }
             Form::Regex | Form::ReadingFormat | Form::WritingFormat if argument.as_literal_text().is_none() => {
-                self.report(misfit(format!("{subject} must be a literal string"), "it is prepared once, so write it in quotes"));
+                self.report(misfit(
+                    format!("{subject} must be a literal string"),
+                    "it is prepared once, so write it in quotes",
+                ));
             }
             _ => {}
         }
@@ -89,7 +103,9 @@ impl Checker<'_> {
 
 fn unknown_function(name: &Name, call: Span) -> Diagnostic {
     match name.text.as_str() {
-        "header" => Diagnostic::error(code::BAD_ARGUMENT, "`header` takes one name, in quotes").at(call, "").fix("write `header('name')`"),
+        "header" => Diagnostic::error(code::BAD_ARGUMENT, "`header` takes one name, in quotes")
+            .at(call, "")
+            .fix("write `header('name')`"),
         "secret" => Diagnostic::error(code::MISPLACED, "a secret can only be the key of an HMAC")
             .at(call, "")
             .fix("write `hmac_sha256(x, secret('name'))`"),

@@ -106,7 +106,9 @@ impl Checker<'_> {
         for (name, value) in members {
             if let Some(first) = seen.insert(&name.text, &name.span) {
                 let diagnostic = Diagnostic::error(code::REPEATED_MEMBER, "this object has two members of one name");
-                self.report(diagnostic.at(name.span.clone(), "").at(first.clone(), "the first").fix("remove or rename one"));
+                self.report(
+                    diagnostic.at(name.span.clone(), "").at(first.clone(), "the first").fix("remove or rename one"),
+                );
             }
             self.expression(value);
         }
@@ -145,7 +147,9 @@ impl Checker<'_> {
             _ => "nothing converts by itself: compare values of one type",
         };
         let message = format!("this comparison is always {}", comparison == Comparison::NotEqual);
-        let shown = |types: Types| if types.without(Types::ABSENT) == Types::NONE { types } else { types.without(Types::ABSENT) };
+        let shown = |types: Types| {
+            if types.without(Types::ABSENT) == Types::NONE { types } else { types.without(Types::ABSENT) }
+        };
         let verb = if comparison == Comparison::In { "holds" } else { "is" };
         self.report(
             Diagnostic::error(code::NEVER_HOLDS, message)
@@ -170,6 +174,10 @@ fn unknown_name(name: &str, span: Span) -> Diagnostic {
             None => format!("write `${shown}` for a member of the value, or `'{shown}'` for text"),
         },
     };
-    let message = if name == "source" { "this is not a part of `source`".into() } else { format!("`{shown}` is not a known name") };
+    let message = if name == "source" {
+        "this is not a part of `source`".into()
+    } else {
+        format!("`{shown}` is not a known name")
+    };
     Diagnostic::error(code::UNKNOWN_NAME, message).at(span, "").fix(fix)
 }

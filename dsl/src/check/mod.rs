@@ -82,12 +82,17 @@ impl Checker<'_> {
             (_, Types::ARRAY) if matches!(expression.kind, Kind::Path(..)) => {
                 "a wildcard gives a list: use `any`, `all` or `map`, or `set $list[*] = f(.)`"
             }
-            (Types::NUMBER, Types::STRING) => "read a number with `to_int(x)` or a date with `to_epoch(x)`; join text with `concat(a, b)`",
-            (Types::ARRAY, Types::STRING) => "look inside text with `contains(text, part)`, or make a list with `split`",
+            (Types::NUMBER, Types::STRING) => {
+                "read a number with `to_int(x)` or a date with `to_epoch(x)`; join text with `concat(a, b)`"
+            }
+            (Types::ARRAY, Types::STRING) => {
+                "look inside text with `contains(text, part)`, or make a list with `split`"
+            }
             _ if needed.meets(Types::STRING) && !Types::ABSENT.meets(found) => "convert it with `to_string(x)`",
             _ => "give it a value of that type",
         };
-        let needed = if needed == Types::PRESENT { "a value".into() } else { needed.without(Types::PARTITION).to_string() };
+        let needed =
+            if needed == Types::PRESENT { "a value".into() } else { needed.without(Types::PARTITION).to_string() };
         let diagnostic = Diagnostic::error(code::WRONG_TYPE, format!("{subject} must be {needed}"));
         self.report(diagnostic.at(expression.span.clone(), format!("this is {found}")).fix(fix));
     }

@@ -16,9 +16,11 @@ impl Checker<'_> {
                 self.condition(guard);
             }
         }
-        let always_drops = |statement: &Statement| matches!(statement, Statement { action: Action::Drop, guard: None, .. });
+        let always_drops =
+            |statement: &Statement| matches!(statement, Statement { action: Action::Drop, guard: None, .. });
         if let Some([drop, next]) = statements.windows(2).find(|pair| always_drops(&pair[0])) {
-            let diagnostic = Diagnostic::warning(code::UNREACHABLE, "this statement never runs").at(next.span.clone(), "");
+            let diagnostic =
+                Diagnostic::warning(code::UNREACHABLE, "this statement never runs").at(next.span.clone(), "");
             self.report(diagnostic.at(drop.span.clone(), "every record ends here").fix("give `drop` a `when`"));
         }
     }
@@ -31,7 +33,9 @@ impl Checker<'_> {
                 self.current = Some(Types::ANY);
                 for target in targets {
                     match Place::of(target) {
-                        Some(Place::Value([])) => self.bad_target(target, "removed", "write `tombstone` to send no value"),
+                        Some(Place::Value([])) => {
+                            self.bad_target(target, "removed", "write `tombstone` to send no value")
+                        }
                         Some(Place::Value(_) | Place::Key | Place::Header(_)) => {}
                         _ => self.bad_target(target, "removed", "`remove` takes `$path`, `key` and `header('name')`"),
                     }
@@ -39,7 +43,11 @@ impl Checker<'_> {
             }
             Action::Keep(targets) => {
                 for target in targets.iter().filter(|target| !matches!(Place::of(target), Some(Place::Value(_)))) {
-                    self.bad_target(target, "kept", "`keep` takes paths such as `$id`, and leaves the key and headers alone");
+                    self.bad_target(
+                        target,
+                        "kept",
+                        "`keep` takes paths such as `$id`, and leaves the key and headers alone",
+                    );
                 }
             }
             Action::Route(topic) => {
@@ -66,11 +74,17 @@ impl Checker<'_> {
             Some(Place::Timestamp) => return self.assignable(value, "a timestamp", Types::NUMBER),
             Some(Place::Partition) => return self.assignable(value, "a partition", Types::NUMBER.or(Types::PARTITION)),
             Some(Place::Value(_) | Place::Header(_)) => {}
-            Some(Place::InKey(_)) => self.bad_target(target, "set", "set the whole key: `set key = merge(parse_json(key), {name: x})`"),
+            Some(Place::InKey(_)) => {
+                self.bad_target(target, "set", "set the whole key: `set key = merge(parse_json(key), {name: x})`")
+            }
             _ if matches!(&target.kind, Kind::Name(name) if name == "topic") => {
                 self.bad_target(target, "set", "name the topic with `route 'name'`");
             }
-            _ => self.bad_target(target, "set", "`set` takes `$path`, `key`, `header('name')`, `timestamp` or `partition`"),
+            _ => self.bad_target(
+                target,
+                "set",
+                "`set` takes `$path`, `key`, `header('name')`, `timestamp` or `partition`",
+            ),
         }
         self.expression(value);
     }
@@ -80,6 +94,8 @@ impl Checker<'_> {
             Kind::Index(..) => "an index in a target is a whole number from 0, or `*`",
             _ => fix,
         };
-        self.report(Diagnostic::error(code::BAD_TARGET, format!("this cannot be {done}")).at(target.span.clone(), "").fix(fix));
+        self.report(
+            Diagnostic::error(code::BAD_TARGET, format!("this cannot be {done}")).at(target.span.clone(), "").fix(fix),
+        );
     }
 }

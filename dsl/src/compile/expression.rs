@@ -37,7 +37,9 @@ impl Compiler<'_> {
                 decider: matches!(expression.kind, Kind::Or(_)),
                 operands: operands.iter().map(|operand| self.condition(operand, scope)).collect(),
             },
-            Kind::Compare(comparison, left, right) => compare(*comparison, self.node(left, scope), self.node(right, scope)),
+            Kind::Compare(comparison, left, right) => {
+                compare(*comparison, self.node(left, scope), self.node(right, scope))
+            }
             _ => Condition::Holds(self.node(expression, scope)),
         }
     }
@@ -127,7 +129,10 @@ impl Compiler<'_> {
 
     /// Gives `steps` back, or none once there are too many different paths.
     fn counted<'s>(&mut self, steps: &'s [Step], span: &Span) -> &'s [Step] {
-        if self.known_paths.len() <= PATHS_MAX && self.known_paths.insert(steps.to_vec()) && self.known_paths.len() > PATHS_MAX {
+        if self.known_paths.len() <= PATHS_MAX
+            && self.known_paths.insert(steps.to_vec())
+            && self.known_paths.len() > PATHS_MAX
+        {
             let message = format!("the rules of a pipeline name at most {PATHS_MAX} different paths");
             let fix = "use `[*]` or `..` to reach many members at once";
             self.diagnostics.push(Diagnostic::error(code::OVER_LIMIT, message).at(span.clone(), "").fix(fix));
@@ -138,21 +143,28 @@ impl Compiler<'_> {
     fn call(&mut self, name: &str, arguments: &[Expression], scope: Scope) -> Node {
         let Some(function) = functions::find(name) else { return BROKEN };
         let run = match (function.body, arguments) {
-            (Body::Plain(run) | Body::Total(run) | Body::Clock(run), _) if arguments.len() >= function.arguments_min() => run,
+            (Body::Plain(run) | Body::Total(run) | Body::Clock(run), _)
+                if arguments.len() >= function.arguments_min() =>
+            {
+                run
+            }
             (Body::IsTombstone, _) => return Node::IsTombstone,
             (Body::Try, [attempt, fallback]) => {
                 let attempt = self.node(attempt, Scope { is_in_try: true, ..scope });
                 return Node::Try(Box::new([attempt, self.node(fallback, scope)]));
             }
             (Body::Loop(kind), [list, body]) => {
-                let operands = [self.node(list, scope), self.node(body, Scope { current: None, is_in_loop: true, ..scope })];
+                let operands =
+                    [self.node(list, scope), self.node(body, Scope { current: None, is_in_loop: true, ..scope })];
                 return Node::Loop(function, kind, Box::new(operands));
             }
             _ => return BROKEN,
         };
         let Some(prepared) = self.prepare(function, arguments) else { return BROKEN };
-        let is_value = |index: &usize| function.parameter(*index).is_some_and(|parameter| parameter.form != Form::Secret);
-        let arguments = (0..arguments.len()).filter(is_value).map(|index| self.node(&arguments[index], scope)).collect();
+        let is_value =
+            |index: &usize| function.parameter(*index).is_some_and(|parameter| parameter.form != Form::Secret);
+        let arguments =
+            (0..arguments.len()).filter(is_value).map(|index| self.node(&arguments[index], scope)).collect();
         Node::Call(Box::new(Invocation { function, run, arguments, prepared }))
     }
 
@@ -167,9 +179,13 @@ impl Compiler<'_> {
         match outcome {
             Ok(Some(constant)) => return Node::Constant(constant),
             // The checker has reported a wrong type already.
-            Err(fault) if !scope.is_in_try && !self.diagnostics.iter().take(MISTAKES_MAX).any(|earlier| is_within(earlier, span)) => {
+            Err(fault)
+                if !scope.is_in_try
+                    && !self.diagnostics.iter().take(MISTAKES_MAX).any(|earlier| is_within(earlier, span)) =>
+            {
                 let diagnostic = Diagnostic::warning(code::ALWAYS_FAILS, format!("this always fails: {fault}"));
-                self.diagnostics.push(diagnostic.at(span.clone(), "").fix("every record that reaches it is a bad record"));
+                self.diagnostics
+                    .push(diagnostic.at(span.clone(), "").fix("every record that reaches it is a bad record"));
             }
             _ => {}
         }

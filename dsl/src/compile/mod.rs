@@ -43,7 +43,9 @@ pub fn program(texts: &[RouteText], settings: &Settings) -> Result<Program, Vec<
     let mut compiler = Compiler { settings: *settings, ..Compiler::default() };
     let routes = texts.iter().enumerate().map(|(index, text)| compiler.route(index, text)).collect();
     let Compiler { value_paths: [checked, trusted], key_paths, regexes, mut reported, .. } = compiler;
-    reported.sort_by_key(|report| (report.route, report.part, report.diagnostic.labels.first().map(|label| label.span.start)));
+    reported.sort_by_key(|report| {
+        (report.route, report.part, report.diagnostic.labels.first().map(|label| label.span.start))
+    });
     if reported.iter().any(|report| report.diagnostic.severity == Severity::Error) {
         return Err(reported);
     }
@@ -66,11 +68,13 @@ impl Compiler<'_> {
         let edits = written.iter().any(|statement| !matches!(statement.action, Action::Drop | Action::Route(_)));
         self.is_trusting = self.settings.trusted_json && !edits;
         check::transform(&written, &mut self.diagnostics);
-        let statements = written.iter().enumerate().flat_map(|(site, statement)| self.statement(site, statement)).collect();
+        let statements =
+            written.iter().enumerate().flat_map(|(site, statement)| self.statement(site, statement)).collect();
         let sites: Vec<_> = written.iter().map(|statement| excerpt(&transform[statement.span.clone()])).collect();
         self.file(index, Part::Transform);
 
-        let condition = text.when.filter(|text| self.fits(text)).and_then(|text| parse_when(text, &mut self.diagnostics));
+        let condition =
+            text.when.filter(|text| self.fits(text)).and_then(|text| parse_when(text, &mut self.diagnostics));
         let when = condition.as_ref().zip(text.when).map(|(condition, text)| {
             check::when(condition, &mut self.diagnostics);
             When { condition: self.condition(condition, Default::default()), site: format!("when {}", excerpt(text)) }
@@ -103,7 +107,8 @@ impl Compiler<'_> {
     fn fits(&mut self, text: &str) -> bool {
         if text.len() > RULE_BYTES_MAX {
             let message = format!("this rule is longer than the limit of {} MiB", RULE_BYTES_MAX >> 20);
-            self.diagnostics.push(Diagnostic::error(code::OVER_LIMIT, message).at(0..0, "").fix("share it among several routes"));
+            self.diagnostics
+                .push(Diagnostic::error(code::OVER_LIMIT, message).at(0..0, "").fix("share it among several routes"));
         }
         text.len() <= RULE_BYTES_MAX
     }

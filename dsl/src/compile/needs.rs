@@ -10,7 +10,11 @@ use crate::syntax::place::Place;
 use crate::{Need, Plan, RouteText, Tier, TopicSource};
 
 fn body_of(expression: &Expression) -> Option<Body> {
-    if let Kind::Call(name, _) = &expression.kind { functions::find(&name.text).map(|function| function.body) } else { None }
+    if let Kind::Call(name, _) = &expression.kind {
+        functions::find(&name.text).map(|function| function.body)
+    } else {
+        None
+    }
 }
 
 /// Whether it reads a `.` that is not the element of one of its own loops.
@@ -21,11 +25,14 @@ pub fn uses_current(expression: &Expression) -> bool {
 
 /// The part of a record that the action decides, if a tombstone cannot do without it.
 pub fn decided_part(action: &Action) -> Option<&'static str> {
-    targets(action).iter().find_map(|target| match Place::of(target)? {
-        Place::Key => Some("key"),
-        Place::Partition => Some("partition"),
-        _ => None,
-    }).or(matches!(action, Action::Route(_)).then_some("topic"))
+    targets(action)
+        .iter()
+        .find_map(|target| match Place::of(target)? {
+            Place::Key => Some("key"),
+            Place::Partition => Some("partition"),
+            _ => None,
+        })
+        .or(matches!(action, Action::Route(_)).then_some("topic"))
 }
 
 fn targets(action: &Action) -> &[Expression] {
@@ -44,7 +51,9 @@ fn may_be_unknown(expression: &Expression, has_fallbacks: bool) -> bool {
         Kind::Value => true,
         Kind::And(_) if operands.iter().any(|operand| rules_out_tombstones(operand)) => false,
         Kind::Or(_) if operands.iter().any(|operand| asks_tombstone(operand)) => false,
-        kind if has_fallbacks && (matches!(kind, Kind::Coalesce(_)) || matches!(body_of(expression), Some(Body::Try))) => {
+        kind if has_fallbacks
+            && (matches!(kind, Kind::Coalesce(_)) || matches!(body_of(expression), Some(Body::Try))) =>
+        {
             operands.last().is_some_and(|last| may_be_unknown(last, true))
         }
         _ => operands.into_iter().any(|operand| may_be_unknown(operand, has_fallbacks)),
@@ -96,14 +105,17 @@ impl<'e> Reach<'e> {
 }
 
 fn topic_expressions(pieces: &[TopicPiece]) -> impl Iterator<Item = &Expression> {
-    pieces.iter().filter_map(|piece| if let TopicPiece::Expression(expression) = piece { Some(expression) } else { None })
+    pieces
+        .iter()
+        .filter_map(|piece| if let TopicPiece::Expression(expression) = piece { Some(expression) } else { None })
 }
 
 pub fn plan(text: &RouteText, when: Option<&Expression>, statements: &[Statement], topic: &[TopicPiece]) -> Plan {
     let mut plan = Plan { has_when: when.is_some(), only_adds: true, ..Plan::default() };
     plan.note_reads(&Reach::of(when), text.when.unwrap_or_default());
     if when.is_some_and(|when| may_be_unknown(when, false)) {
-        plan.tombstone_notes.push("`when` reads the value, so a tombstone passes unless the rest of it is false".into());
+        plan.tombstone_notes
+            .push("`when` reads the value, so a tombstone passes unless the rest of it is false".into());
     }
     let takes_tombstones = !when.is_some_and(rules_out_tombstones);
     for statement in statements {
@@ -113,7 +125,8 @@ pub fn plan(text: &RouteText, when: Option<&Expression>, statements: &[Statement
     plan.note_reads(&reach, text.topic);
     plan.topic = plan.topic.max(reach.topic);
     if takes_tombstones && topic_expressions(topic).any(|piece| may_be_unknown(piece, true)) {
-        plan.tombstone_notes.push("the topic comes from the value, so a tombstone is a bad record; add a `??` fallback".into());
+        plan.tombstone_notes
+            .push("the topic comes from the value, so a tombstone is a bad record; add a `??` fallback".into());
     }
     if plan.has_when || !statements.is_empty() || plan.topic > TopicSource::SourceTopic {
         plan.tier = plan.tier.max(Tier::Walk);
@@ -151,7 +164,11 @@ impl Plan {
         }
         self.note_reads(&reach, text);
         for (place, target) in places() {
-            self.edits.push(if let Action::Keep(_) = action { "$".into() } else { excerpt(&text[target.span.clone()]) });
+            self.edits.push(if let Action::Keep(_) = action {
+                "$".into()
+            } else {
+                excerpt(&text[target.span.clone()])
+            });
             self.only_adds &= matches!(action, Action::Set(..)) && adds(place, &reach);
             match place {
                 Place::Value(_) => (self.value, self.tier) = (Need::Json, Tier::Splice),
@@ -168,7 +185,8 @@ impl Plan {
             Action::Drop => self.can_drop = true,
             _ => {}
         }
-        if !takes_tombstones || guard.as_ref().is_some_and(rules_out_tombstones) || matches!(action, Action::Tombstone) {
+        if !takes_tombstones || guard.as_ref().is_some_and(rules_out_tombstones) || matches!(action, Action::Tombstone)
+        {
             return;
         }
         let (part, site) = (decided_part(action), excerpt(&text[span.clone()]));

@@ -36,7 +36,9 @@ impl Compiler<'_> {
     fn regex(&mut self, text: &str, replacement: Option<&Expression>) -> Result<Prepared, Diagnostic> {
         if self.regex_bytes > ALL_REGEX_BYTES_MAX {
             let message = format!("compiled, a pipeline's regexes may take {} MiB in all", ALL_REGEX_BYTES_MAX >> 20);
-            return Err(Diagnostic::error(code::OVER_LIMIT, message).fix("`[0-9a-z]` is far smaller than Unicode's `\\w`"));
+            return Err(
+                Diagnostic::error(code::OVER_LIMIT, message).fix("`[0-9a-z]` is far smaller than Unicode's `\\w`")
+            );
         }
         let pattern = Pattern::new(text, self.regexes);
         self.regex_bytes += pattern.as_ref().map_or(REGEX_BYTES_MAX / 4, Pattern::bytes);
@@ -48,7 +50,8 @@ impl Compiler<'_> {
         if let Some(replacement) = replacement
             && replacement.as_literal_text().is_some_and(|text| pattern.lacks_group_of(text))
         {
-            let diagnostic = Diagnostic::warning(code::SUSPICIOUS, "this names a group that the regex lacks, which gives nothing");
+            let diagnostic =
+                Diagnostic::warning(code::SUSPICIOUS, "this names a group that the regex lacks, which gives nothing");
             let fix = "write `${1}x` where a letter follows a group, and `$$` for a dollar sign";
             self.diagnostics.push(diagnostic.at(replacement.span.clone(), "").fix(fix));
         }

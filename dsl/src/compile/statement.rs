@@ -16,7 +16,9 @@ impl Compiler<'_> {
     pub(super) fn statement(&mut self, site: usize, written: &ast::Statement) -> Vec<Statement> {
         let guard = written.guard.as_ref();
         let actions = match &written.action {
-            ast::Action::Set(target, value) => return self.assignment(site, target, Some(value), guard).into_iter().collect(),
+            ast::Action::Set(target, value) => {
+                return self.assignment(site, target, Some(value), guard).into_iter().collect();
+            }
             ast::Action::Remove(targets) if guard.is_some_and(uses_current) => {
                 return targets.iter().filter_map(|target| self.assignment(site, target, None, guard)).collect();
             }
@@ -54,7 +56,8 @@ impl Compiler<'_> {
         mut guard: Option<&Expression>,
     ) -> Option<Statement> {
         let place = Place::of(target)?;
-        let scope = Scope { current: Some(place).filter(|place| !matches!(place, Place::Value(_))), ..Scope::default() };
+        let scope =
+            Scope { current: Some(place).filter(|place| !matches!(place, Place::Value(_))), ..Scope::default() };
         let node = value.map_or(MISSING, |value| self.node(value, scope));
         let (action, decides) = match place {
             Place::Value(steps) => {

@@ -74,7 +74,10 @@ pub struct Assignment {
 pub enum Condition {
     Not(Box<Condition>),
     /// `and` is decided by the first false, and `or` by the first true.
-    Chain { decider: bool, operands: Box<[Condition]> },
+    Chain {
+        decider: bool,
+        operands: Box<[Condition]>,
+    },
     IsText(Node, Box<[u8]>),
     Compare(Comparison, Node, Node),
     InSet(Node, Box<Set>),

@@ -93,8 +93,12 @@ impl<'a> Context<'a> {
         let holds: fn(Ordering) -> bool = match comparison {
             Comparison::Equal => return equal(left, right, self.arena),
             Comparison::NotEqual => return equal(left, right, self.arena).map(|is_equal| !is_equal),
-            Comparison::In if right.is_absent() || right.types() == Types::ARRAY => return self.is_among(left, right.elements()),
-            Comparison::In => return Err(Fault::WrongType { subject: "in", needed: Types::ARRAY, found: right.types() }),
+            Comparison::In if right.is_absent() || right.types() == Types::ARRAY => {
+                return self.is_among(left, right.elements());
+            }
+            Comparison::In => {
+                return Err(Fault::WrongType { subject: "in", needed: Types::ARRAY, found: right.types() });
+            }
             Comparison::Less => Ordering::is_lt,
             Comparison::LessOrEqual => Ordering::is_le,
             Comparison::Greater => Ordering::is_gt,
@@ -106,7 +110,10 @@ impl<'a> Context<'a> {
     fn is_among(&self, value: Value<'a>, candidates: impl Iterator<Item = Value<'a>>) -> Result<bool, Fault> {
         // Unescaped once, and not once for each candidate.
         let value = if let Value::String(_) = value { Value::Text(value.bare(self.arena)?) } else { value };
-        candidates.map(|candidate| equal(value, candidate, self.arena)).find(|found| *found != Ok(false)).unwrap_or(Ok(false))
+        candidates
+            .map(|candidate| equal(value, candidate, self.arena))
+            .find(|found| *found != Ok(false))
+            .unwrap_or(Ok(false))
     }
 
     fn is_in_set(&self, value: Value<'a>, set: &'a Set) -> Result<bool, Fault> {
@@ -116,7 +123,9 @@ impl<'a> Context<'a> {
                 Ok(set.texts.binary_search_by_key(&(text.len(), text), |member| (member.len(), member)).is_ok())
             }
             Types::NUMBER => {
-                let found = set.numbers.binary_search_by(|member| number::compare(member.value(), value).unwrap_or(Ordering::Less));
+                let found = set
+                    .numbers
+                    .binary_search_by(|member| number::compare(member.value(), value).unwrap_or(Ordering::Less));
                 Ok(found.is_ok())
             }
             _ => self.is_among(value, set.others.iter().map(|member| member.value())),

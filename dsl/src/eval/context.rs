@@ -54,7 +54,13 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     #[inline]
-    pub fn new(record: &'a Record<'a>, value: Lazy<'a>, key: &'a mut Input, arena: &'a Arena, tools: &'a mut Tools) -> Self {
+    pub fn new(
+        record: &'a Record<'a>,
+        value: Lazy<'a>,
+        key: &'a mut Input,
+        arena: &'a Arena,
+        tools: &'a mut Tools,
+    ) -> Self {
         Self { value, key: Lazy::new(key, record.key), ..Self::without_json(record, arena, tools) }
     }
 

@@ -185,13 +185,16 @@ fn answer_without_running<'a>(function: &Function, arguments: &[Value<'a>]) -> O
     let needs = |index: usize| function.parameter(index).map_or(Types::NONE, |parameter| parameter.types);
     let sees_absent = matches!(function.body, Body::Total(_));
     let ruled_out = if sees_absent { Types::NONE } else { Types::ABSENT };
-    let misfit = (0..arguments.len()).find(|&index| !arguments[index].types().meets(needs(index).without(ruled_out)))?;
+    let misfit =
+        (0..arguments.len()).find(|&index| !arguments[index].types().meets(needs(index).without(ruled_out)))?;
     if arguments.iter().any(|argument| argument.is_unknown()) {
         return Some(Ok(Value::Unknown));
     }
     Some(match (arguments.iter().find(|argument| argument.is_absent()), function.returns) {
         (Some(_), Types::BOOLEAN) => Ok(Value::Boolean(false)),
         (Some(absent), _) => Ok(*absent),
-        (None, _) => Err(Fault::WrongType { subject: function.name, needed: needs(misfit), found: arguments[misfit].types() }),
+        (None, _) => {
+            Err(Fault::WrongType { subject: function.name, needed: needs(misfit), found: arguments[misfit].types() })
+        }
     })
 }

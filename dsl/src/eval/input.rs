@@ -89,7 +89,9 @@ impl<'a> Lazy<'a> {
             Self::Absent => return Ok(None),
             Self::Open(document) => Ok(document),
             Self::Closed(input, bytes) => input.open(bytes),
-            Self::Edited(input, bytes, editor, reads) => input.open(bytes).and_then(|source| Ok(editor.read(source, reads)?)),
+            Self::Edited(input, bytes, editor, reads) => {
+                input.open(bytes).and_then(|source| Ok(editor.read(source, reads)?))
+            }
             Self::Failed(fault) => Err(fault),
         };
         *self = opened.map_or_else(Self::Failed, Self::Open);

@@ -57,14 +57,21 @@ impl Evaluator {
         let tools = Tools::new(program.regexes, program.key_format);
         let framing = Framing { format: program.value_format, name: "value" };
         let workspace = Workspace {
-            values: [Input::new(&program.checked_paths, framing, false), Input::new(&program.trusted_paths, framing, true)],
+            values: [
+                Input::new(&program.checked_paths, framing, false),
+                Input::new(&program.trusted_paths, framing, true),
+            ],
             key: Input::new(&program.key_paths, tools.key_framing, false),
             key_is_stale: false,
             editor: Editor::new(program.checked_paths.clone(), BUILT_BYTES_MAX),
             arena: Arena::default(),
             tools,
         };
-        Self { matched: program.routes.iter().map(|route| vec![false; route.sites.len()]).collect(), program, workspace }
+        Self {
+            matched: program.routes.iter().map(|route| vec![false; route.sites.len()]).collect(),
+            program,
+            workspace,
+        }
     }
 
     /// Begins a record. Any number of routes may then look at it, in any order.
@@ -80,7 +87,12 @@ impl Evaluator {
     /// The route and text of each statement that has never found anything to do, as one with a misspelt path does not.
     pub fn unmatched_statements(&self) -> impl Iterator<Item = (usize, &str)> {
         self.program.routes.iter().zip(&self.matched).enumerate().flat_map(|(index, (route, matched))| {
-            route.sites.iter().zip(matched).filter(|(_, matched)| !**matched).map(move |(site, _)| (index, site.as_str()))
+            route
+                .sites
+                .iter()
+                .zip(matched)
+                .filter(|(_, matched)| !**matched)
+                .map(move |(site, _)| (index, site.as_str()))
         })
     }
 

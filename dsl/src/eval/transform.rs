@@ -55,9 +55,15 @@ impl<'r> Draft<'r> {
 
     /// Notes in `matched` the statements that found something to do. Gives `None` for a dropped record.
     #[inline]
-    pub fn run(mut self, route: &'r Route, statements: &'r [Statement], matched: &mut [bool]) -> Result<Option<Output<'r>>, RuleError> {
+    pub fn run(
+        mut self,
+        route: &'r Route,
+        statements: &'r [Statement],
+        matched: &mut [bool],
+    ) -> Result<Option<Output<'r>>, RuleError> {
         for statement in statements {
-            matched[statement.site] |= self.execute(statement).map_err(|fault| fault.at(&route.sites[statement.site]))?;
+            matched[statement.site] |=
+                self.execute(statement).map_err(|fault| fault.at(&route.sites[statement.site]))?;
             if self.is_dropped {
                 return Ok(None);
             }
@@ -230,5 +236,8 @@ pub fn require<'a>(part: &'static str, value: Value<'a>, types: Types) -> Result
 }
 
 fn natural<T: TryFrom<i128>>(value: Value, reason: &'static str) -> Result<T, Fault> {
-    number::whole(value).filter(|&whole| whole >= 0).and_then(|whole| whole.try_into().ok()).ok_or(Fault::Because(reason))
+    number::whole(value)
+        .filter(|&whole| whole >= 0)
+        .and_then(|whole| whole.try_into().ok())
+        .ok_or(Fault::Because(reason))
 }

@@ -17,7 +17,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         returns: Types::NUMBER,
         doc: "A number, or a string that spells one, without its fraction. A boolean is 0 or 1.",
         examples: &[("to_int('-12.9')", "-12"), ("to_int(true)", "1")],
-        body: Body::Plain(|call| number::from_integer(number::scaled(numeric(call)?, 0, Rounding::TowardZero)?, call.arena)),
+        body: Body::Plain(|call| {
+            number::from_integer(number::scaled(numeric(call)?, 0, Rounding::TowardZero)?, call.arena)
+        }),
     },
     Function {
         name: "to_float",
@@ -83,7 +85,9 @@ fn numeric<'a>(call: &Call<'_, 'a>) -> Outcome<'a> {
         Value::Boolean(holds) => Ok(Value::Integer(holds.into())),
         Value::Text(_) | Value::String(_) => {
             let spelling = call.bytes(0)?.trim_ascii();
-            Decimal::parse(spelling).map(|_| Value::Number(spelling)).ok_or(Fault::Because("the string does not spell a number"))
+            Decimal::parse(spelling)
+                .map(|_| Value::Number(spelling))
+                .ok_or(Fault::Because("the string does not spell a number"))
         }
         number => Ok(number),
     }
@@ -130,7 +134,8 @@ fn java_hash(bytes: &[u8]) -> u32 {
 }
 
 fn bucket<'a>(call: &mut Call<'_, 'a>) -> Outcome<'a> {
-    let count = call.count(1)?.filter(|&count| count > 0).ok_or(Fault::Because("`bucket` needs a count of at least 1"))?;
+    let count =
+        call.count(1)?.filter(|&count| count > 0).ok_or(Fault::Because("`bucket` needs a count of at least 1"))?;
     Ok(Value::Integer((java_hash(call.bytes(0)?) as usize % count) as i64))
 }
 

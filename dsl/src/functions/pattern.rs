@@ -54,7 +54,9 @@ impl Pattern {
 }
 
 fn searcher<'c>(call: &'c mut Call) -> (&'c Regex, &'c mut Searcher) {
-    let Prepared::Pattern(Pattern { regex, slot }) = call.prepared else { unreachable!("the compiler prepares every regex") };
+    let Prepared::Pattern(Pattern { regex, slot }) = call.prepared else {
+        unreachable!("the compiler prepares every regex")
+    };
     let fresh = || Searcher { cache: regex.create_cache(), captures: regex.create_captures() };
     (regex, call.searchers[*slot].get_or_insert_with(fresh))
 }

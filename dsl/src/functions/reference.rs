@@ -24,7 +24,8 @@ pub fn reference() -> String {
     for family in &FAMILIES {
         page += &format!("\n### {}\n\n| Function | Meaning | Example |\n|---|---|---|\n", family.name);
         for function in family.functions {
-            let examples: Vec<_> = function.examples.iter().map(|(rule, result)| format!("`{rule}` → `{result}`")).collect();
+            let examples: Vec<_> =
+                function.examples.iter().map(|(rule, result)| format!("`{rule}` → `{result}`")).collect();
             let cells = [format!("`{}`", function.signature()), function.doc.into(), examples.join("<br>")];
             page += &format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|")).join(" | "));
         }

@@ -73,7 +73,8 @@ fn merge<'a>(call: &mut Call<'_, 'a>) -> Outcome<'a> {
     }
     winners.sort_unstable_by_key(|winner| winner.position);
     let new = winners.iter().filter(|winner| winner.position != PLACED);
-    call.arena.object(members.finish().iter().copied().chain(new.map(|member| (member.spelt_name, member.value.into()))))
+    call.arena
+        .object(members.finish().iter().copied().chain(new.map(|member| (member.spelt_name, member.value.into()))))
 }
 
 fn parse_json<'a>(call: &mut Call<'_, 'a>) -> Outcome<'a> {

@@ -214,7 +214,8 @@ fn date(call: &Call) -> Result<Timestamp, Fault> {
         [_, _, _, _, b'-', ..] => PARSER.parse_datetime(text).and_then(|civil| Offset::UTC.to_timestamp(civil)).ok(),
         _ => None,
     };
-    parsed.ok_or(Fault::Because("the string is not a date such as 2026-01-31T12:00:00Z; `parse_date` reads other forms"))
+    parsed
+        .ok_or(Fault::Because("the string is not a date such as 2026-01-31T12:00:00Z; `parse_date` reads other forms"))
 }
 
 fn civil(date: Timestamp) -> DateTime {
@@ -244,7 +245,7 @@ fn add<'a>(call: &Call<'_, 'a>, unit_seconds: i128) -> Outcome<'a> {
 
 fn write_formatted(date: Timestamp, format: &str, mut out: &mut Vec<u8>) -> Result<(), jiff::Error> {
     let config = Config::new().custom(PosixCustom::new());
-    BrokenDownTime::from(&date.to_zoned(TimeZone::UTC)).format_with_config(&config, format, &mut out)
+    BrokenDownTime::from(&date.to_zoned_datetime(TimeZone::UTC)).format_with_config(&config, format, &mut out)
 }
 
 fn read_formatted(text: &[u8], format: &str) -> Result<Timestamp, jiff::Error> {
@@ -263,7 +264,8 @@ pub(crate) fn prepare_format(written: &str, is_for_reading: bool) -> Result<Box<
     };
     let format = written.split("%%").map(respell).collect::<Vec<_>>().join("%%");
     let mut sample = Vec::new();
-    write_formatted(Timestamp::constant(1_000_000_000, 123_000_000), &format, &mut sample).map_err(|error| error.to_string())?;
+    write_formatted(Timestamp::constant(1_000_000_000, 123_000_000), &format, &mut sample)
+        .map_err(|error| error.to_string())?;
     if is_for_reading {
         read_formatted(&sample, &format).map_err(|error| error.to_string())?;
     }
@@ -272,11 +274,16 @@ pub(crate) fn prepare_format(written: &str, is_for_reading: bool) -> Result<Box<
 
 fn parse_date<'a>(call: &mut Call<'_, 'a>) -> Outcome<'a> {
     let Prepared::Format(format) = call.prepared else { return iso(call, date(call)?) };
-    iso(call, read_formatted(call.bytes(0)?, format).map_err(|_| Fault::Because("the text is not a date in that format"))?)
+    iso(
+        call,
+        read_formatted(call.bytes(0)?, format).map_err(|_| Fault::Because("the text is not a date in that format"))?,
+    )
 }
 
 fn format_date<'a>(call: &mut Call<'_, 'a>) -> Outcome<'a> {
     let Prepared::Format(format) = call.prepared else { unreachable!("the compiler prepares every format") };
     let date = date(call)?;
-    call.build_text(|out| write_formatted(date, format, out).map_err(|_| Fault::Because("the date cannot be written in that format")))
+    call.build_text(|out| {
+        write_formatted(date, format, out).map_err(|_| Fault::Because("the date cannot be written in that format"))
+    })
 }

@@ -21,7 +21,9 @@ impl Expression {
             Kind::Object(members) => members.iter().map(|(_, value)| value).collect(),
             Kind::Path(inner, _) | Kind::Not(inner) | Kind::Negate(inner) => vec![inner],
             Kind::Index(left, right) | Kind::Compare(_, left, right) => vec![left, right],
-            Kind::Arithmetic(first, rest) => [&**first].into_iter().chain(rest.iter().map(|(_, operand)| operand)).collect(),
+            Kind::Arithmetic(first, rest) => {
+                [&**first].into_iter().chain(rest.iter().map(|(_, operand)| operand)).collect()
+            }
         }
     }
 

@@ -96,7 +96,11 @@ impl Parser<'_> {
         self.arithmetic(Self::signed, &[Operator::Multiply, Operator::Divide, Operator::Remainder])
     }
 
-    fn arithmetic(&mut self, operand: fn(&mut Self) -> Parsed<Expression>, operators: &[Operator]) -> Parsed<Expression> {
+    fn arithmetic(
+        &mut self,
+        operand: fn(&mut Self) -> Parsed<Expression>,
+        operators: &[Operator],
+    ) -> Parsed<Expression> {
         let start = self.token.span.start;
         let first = operand(self)?;
         let mut rest = Vec::new();

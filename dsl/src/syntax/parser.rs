@@ -97,20 +97,23 @@ impl<'a> Parser<'a> {
             Kind::UnclosedString => Diagnostic::error(code::BAD_STRING, "this string is never closed")
                 .at(span, "")
                 .fix(format!("end it with {} on the same line; a line break is written `\\n`", &spelling[..1])),
-            Kind::Unknown => {
-                Diagnostic::error(code::BAD_CHARACTER, format!("`{}` has no meaning in a rule", spelling.escape_debug()))
-                    .at(span, "")
-                    .fix(match spelling {
-                        "‘" | "’" | "“" | "”" | "`" => "put text in straight quotes: 'text'",
-                        "?" => "a fallback is written `a ?? b`, and a choice as two statements, each with a `when`",
-                        _ => "put text in quotes, and write an unusual member name as `$['the name']`",
-                    })
-            }
+            Kind::Unknown => Diagnostic::error(
+                code::BAD_CHARACTER,
+                format!("`{}` has no meaning in a rule", spelling.escape_debug()),
+            )
+            .at(span, "")
+            .fix(match spelling {
+                "‘" | "’" | "“" | "”" | "`" => "put text in straight quotes: 'text'",
+                "?" => "a fallback is written `a ?? b`, and a choice as two statements, each with a `when`",
+                _ => "put text in quotes, and write an unusual member name as `$['the name']`",
+            }),
             Kind::End => expected("the end of the rule").at(gap, ""),
-            Kind::Newline => {
-                expected("the end of the line").at(gap, "").fix("a statement continues on the next line only inside brackets")
+            Kind::Newline => expected("the end of the line")
+                .at(gap, "")
+                .fix("a statement continues on the next line only inside brackets"),
+            Kind::Foreign if spelling == "=>" => {
+                expected("`=>`").at(span, "").fix("the element is `.`, as in `any($items, .qty > 1)`")
             }
-            Kind::Foreign if spelling == "=>" => expected("`=>`").at(span, "").fix("the element is `.`, as in `any($items, .qty > 1)`"),
             Kind::Foreign if spelling == "=~" => expected("`=~`").at(span, "").fix("write `matches(text, r'regex')`"),
             Kind::String | Kind::RawString => expected("a string").at(span, ""),
             _ => expected(&format!("`{}`", crate::diagnostic::excerpt(spelling))).at(span, ""),

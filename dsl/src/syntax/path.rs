@@ -44,7 +44,9 @@ impl Parser<'_> {
         let name = self.name();
         if self.token.kind == Kind::OpenParen && self.is_adjacent() {
             let fix = format!("write `{}(x)`, with the value as the first argument", name.text);
-            return Err(self.report(Diagnostic::error(code::BAD_PATH, "there are no methods").at(name.span, "").fix(fix)));
+            return Err(
+                self.report(Diagnostic::error(code::BAD_PATH, "there are no methods").at(name.span, "").fix(fix))
+            );
         }
         Ok(name.text)
     }
@@ -101,7 +103,11 @@ impl Parser<'_> {
             _ => parser.fail("a JSON Pointer in quotes, such as '/a/b'"),
         })?;
         let steps = pointer_steps(&pointer, &span).map_err(|diagnostic| self.report(diagnostic))?;
-        Ok(if steps.is_empty() { Node::Value } else { Node::Path(Box::new(Expression { kind: Node::Value, span }), steps) })
+        Ok(if steps.is_empty() {
+            Node::Value
+        } else {
+            Node::Path(Box::new(Expression { kind: Node::Value, span }), steps)
+        })
     }
 }
 

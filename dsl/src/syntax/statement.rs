@@ -1,7 +1,7 @@
 //! Whole texts: the expression of a `when`, and the statements of a `transform`.
 
 use super::ast::{Action, Expression, Statement};
-use super::lexer::{Kind, token_at};
+use super::lexer::{Kind, Token, token_at};
 use super::parser::{Parsed, Parser};
 use crate::diagnostic::excerpt;
 use crate::limits::{MISTAKES_MAX, STATEMENTS_MAX};
@@ -129,7 +129,9 @@ impl Parser<'_> {
         let fix = match (self.token.kind, word) {
             (Kind::Unknown | Kind::UnclosedString, _) => return self.unexpected("a statement"),
             (Kind::Slash, _) => "a comment starts with `#`".into(),
-            (Kind::Dollar, _) | (_, "key" | "header" | "timestamp" | "partition") => "to change it, start with `set`".into(),
+            (Kind::Dollar, _) | (_, "key" | "header" | "timestamp" | "partition") => {
+                "to change it, start with `set`".into()
+            }
             (_, "delete" | "del" | "unset") => "write `remove`".into(),
             (_, "when" | "if") => "a condition ends its statement, on the same line: `drop when $test`".into(),
             (_, "and" | "or") => "a statement continues on the next line only inside brackets".into(),
@@ -153,18 +155,20 @@ impl Parser<'_> {
             match token.kind {
                 Kind::End => break,
                 Kind::OpenParen | Kind::OpenBracket | Kind::OpenBrace => open_brackets += 1,
-                Kind::CloseParen | Kind::CloseBracket | Kind::CloseBrace => open_brackets = open_brackets.saturating_sub(1),
-                Kind::Newline | Kind::Semicolon if open_brackets == 0 => break,
-                Kind::Newline | Kind::Semicolon if VERBS.contains(&&self.text[next.span.clone()]) => {
-                    if token_at(self.text, next.span.end).kind != Kind::Colon {
-                        break;
-                    }
+                Kind::CloseParen | Kind::CloseBracket | Kind::CloseBrace => {
+                    open_brackets = open_brackets.saturating_sub(1)
                 }
+                Kind::Newline | Kind::Semicolon if open_brackets == 0 => break,
+                Kind::Newline | Kind::Semicolon if self.starts_statement(&next) => break,
                 _ => {}
             }
             token = next;
         }
         self.open_brackets = 0;
         self.token = token;
+    }
+
+    fn starts_statement(&self, token: &Token) -> bool {
+        VERBS.contains(&&self.text[token.span.clone()]) && token_at(self.text, token.span.end).kind != Kind::Colon
     }
 }

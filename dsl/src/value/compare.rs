@@ -33,7 +33,9 @@ fn equal_within<'a>(left: Value<'a>, right: Value<'a>, arena: &'a Arena, depth: 
     match (left, right) {
         (Value::Missing | Value::Null, _) => Ok(right.is_absent()),
         (Value::Boolean(left), Value::Boolean(right)) => Ok(left == right),
-        (Value::Array(left), Value::Array(right)) | (Value::Object(left), Value::Object(right)) if left == right => Ok(true),
+        (Value::Array(left), Value::Array(right)) | (Value::Object(left), Value::Object(right)) if left == right => {
+            Ok(true)
+        }
         (Value::Array(_), Value::Array(_)) => {
             let mut others = right.elements();
             for element in left.elements() {

@@ -5,7 +5,7 @@ mod compare;
 pub mod decimal;
 pub mod number;
 
-pub use arena::{Arena, List};
+pub use arena::Arena;
 pub use compare::{equal, json_equal, last_members, order};
 
 use crate::fault::Fault;
@@ -141,5 +141,6 @@ impl<'a> Value<'a> {
 
 #[inline]
 pub fn utf8(bytes: &[u8]) -> Result<&str, Fault> {
-    simdutf8::basic::from_utf8(bytes).map_err(|_| Fault::Because("a key or header that is not UTF-8 cannot be used as text"))
+    simdutf8::basic::from_utf8(bytes)
+        .map_err(|_| Fault::Because("a key or header that is not UTF-8 cannot be used as text"))
 }

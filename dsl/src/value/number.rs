@@ -112,7 +112,9 @@ fn integer_operand(number: Value) -> Result<Option<i128>, Fault> {
 pub fn calculate<'a>(operator: Operator, left: Value<'a>, right: Value<'a>, arena: &'a Arena) -> Outcome<'a> {
     const BY_ZERO: Fault = Fault::Because("division by zero");
     let operands = [left, right];
-    if let Some(gap) = operands.iter().find(|operand| operand.is_unknown()).or(operands.iter().find(|operand| operand.is_absent())) {
+    if let Some(gap) =
+        operands.iter().find(|operand| operand.is_unknown()).or(operands.iter().find(|operand| operand.is_absent()))
+    {
         return Ok(*gap);
     }
     if let Some(found) = operands.map(Value::types).into_iter().find(|&types| types != Types::NUMBER) {

@@ -1,66 +1,118 @@
-//! Decides where a record goes. So far only routes without rules run.
+//! Decides which routes take a record, and what each of them writes. It is synchronous and pure: time is an input.
+
+mod failure;
 
 use std::sync::Arc;
 
-use weir_config::{Pipeline, Tombstones};
+pub use failure::{Failure, FailureKind};
+use weir_config::{OnError, Pipeline, Tombstones};
+use weir_dsl::{Evaluator, Pass, Program, Record, RuleError, Tier, Truth};
 pub use weir_dsl::{Output, Partition};
-use weir_dsl::{Record, Tier};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureKind {
-    InvalidJson,
-    Rule,
-    Topic,
-    TooLarge,
-    Timestamp,
-    Refused,
-    Outage,
-}
-
-impl FailureKind {
-    pub fn as_str(self) -> &'static str {
-        ["invalid_json", "rule", "topic", "too_large", "timestamp", "refused", "outage"][self as usize]
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub kind: FailureKind,
-    pub message: String,
-}
-
+/// Hears at most once from each route about each record.
 pub trait Outlet {
     fn write(&mut self, route: usize, output: &Output<'_>);
     fn fail(&mut self, route: usize, failure: Failure);
 }
 
-pub struct Router(Arc<Pipeline>);
+/// One for each core. It owns all scratch space, and allocates nothing for a record that does not fail.
+pub struct Router {
+    program: Arc<Program>,
+    evaluator: Evaluator,
+    routes: Vec<Route>,
+    has_otherwise: bool,
+}
+
+struct Route {
+    is_otherwise: bool,
+    has_when: bool,
+    drops_tombstones: bool,
+    passes_failures: bool,
+    /// Its `when` for the record in hand, where an `otherwise` route needed that ahead of its turn.
+    verdict: Option<Result<Truth, RuleError>>,
+}
+
+impl Route {
+    /// A `when` that failed has chosen the record: nobody knows that it was not meant to.
+    fn has_chosen(&self) -> bool {
+        self.has_when && matches!(self.verdict, Some(Ok(Truth::True) | Err(_)))
+    }
+}
 
 impl Router {
     pub fn new(pipeline: &Pipeline) -> Self {
-        Self(Arc::new(pipeline.clone()))
+        let program = pipeline.program.clone();
+        let routes = pipeline.routes.iter().enumerate().map(|(index, route)| Route {
+            is_otherwise: route.otherwise,
+            has_when: program.plan(index).has_when,
+            drops_tombstones: route.tombstones == Tombstones::Drop,
+            passes_failures: route.on_error == OnError::Pass,
+            verdict: None,
+        });
+        Self {
+            routes: routes.collect(),
+            has_otherwise: pipeline.routes.iter().any(|route| route.otherwise),
+            evaluator: Evaluator::new(program.clone()),
+            program,
+        }
     }
 
+    /// If not, the caller need not parse headers, and may pass none.
     pub fn reads_headers(&self) -> bool {
-        false
+        (0..self.routes.len()).any(|route| self.program.plan(route).uses_headers)
     }
 
+    /// Whether every record, tombstones too, goes unchanged to a topic that depends on the source topic alone.
     pub fn is_verbatim(&self, route: usize) -> bool {
-        self.0.program.plan(route).tier == Tier::Verbatim && self.0.routes[route].tombstones == Tombstones::Keep
+        let Route { is_otherwise, drops_tombstones, .. } = self.routes[route];
+        self.program.plan(route).tier == Tier::Verbatim && !is_otherwise && !drops_tombstones
     }
 
-    pub fn route(&mut self, record: &Record<'_>, _now_ms: i64, selected: &[bool], outlet: &mut impl Outlet) {
-        let Record { key, value, timestamp, .. } = *record;
-        for route in (0..selected.len()).filter(|&route| selected[route]) {
-            if self.is_verbatim(route) {
-                let partition = Partition::Auto;
-                outlet.write(
-                    route,
-                    &Output { topic: None, partition, key, value, headers: None, timestamp, untouched: true },
-                );
-            } else {
-                outlet.fail(route, Failure { kind: FailureKind::Rule, message: "rules do not run yet".into() });
+    /// The topic of an output that names none.
+    pub fn source_topic_target(&self, route: usize, source_topic: &str) -> Option<String> {
+        self.program.source_topic_target(route, source_topic)
+    }
+
+    /// Runs the routes that are `selected`, in order. An `otherwise` route still sees the `when` of those that are not.
+    #[inline]
+    pub fn route(&mut self, record: &Record<'_>, now_ms: i64, selected: &[bool], outlet: &mut impl Outlet) {
+        let mut pass = self.evaluator.start(record, now_ms);
+        let mut choosers = 0;
+        if self.has_otherwise {
+            for (index, route) in self.routes.iter_mut().enumerate() {
+                route.verdict = Some(pass.when(index));
+                choosers += usize::from(route.has_chosen());
             }
         }
+        for (index, (route, &is_selected)) in self.routes.iter_mut().zip(selected).enumerate() {
+            let is_taken_elsewhere = route.is_otherwise && choosers > usize::from(route.has_chosen());
+            if !is_selected || is_taken_elsewhere || (route.drops_tombstones && record.value.is_none()) {
+                continue;
+            }
+            let verdict = if self.has_otherwise { route.verdict.take() } else { None };
+            match verdict.unwrap_or_else(|| pass.when(index)) {
+                Ok(Truth::False) => {}
+                Ok(Truth::True | Truth::Unknown) => write(&mut pass, index, route, outlet),
+                Err(error) => outlet.fail(index, error.into()),
+            }
+        }
+    }
+
+    /// The route and text of each statement that has never found anything to do.
+    pub fn unmatched_statements(&self) -> impl Iterator<Item = (usize, &str)> {
+        self.evaluator.unmatched_statements()
+    }
+}
+
+#[inline]
+fn write(pass: &mut Pass, index: usize, route: &Route, outlet: &mut impl Outlet) {
+    let error = match pass.transform(index) {
+        Ok(Some(output)) => return outlet.write(index, &output),
+        Ok(None) => return,
+        Err(error) => error,
+    };
+    match route.passes_failures.then(|| pass.unedited(index)) {
+        Some(Ok(Some(output))) => outlet.write(index, &output),
+        _ => outlet.fail(index, error.into()),
     }
 }

@@ -1,0 +1,48 @@
+//! Why a record did not reach a route's target.
+
+use weir_dsl::{RuleError, RuleErrorKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    InvalidJson,
+    Rule,
+    Topic,
+    TooLarge,
+    Timestamp,
+    Refused,
+    Outage,
+}
+
+impl FailureKind {
+    /// Its name in dead letters and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InvalidJson => "invalid_json",
+            Self::Rule => "rule",
+            Self::Topic => "topic",
+            Self::TooLarge => "too_large",
+            Self::Timestamp => "timestamp",
+            Self::Refused => "refused",
+            Self::Outage => "outage",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    /// It never holds any of the record.
+    pub message: String,
+}
+
+impl From<RuleError> for Failure {
+    fn from(RuleError { kind, message }: RuleError) -> Self {
+        let kind = match kind {
+            RuleErrorKind::InvalidJson => FailureKind::InvalidJson,
+            RuleErrorKind::Rule => FailureKind::Rule,
+            RuleErrorKind::Topic => FailureKind::Topic,
+            RuleErrorKind::TooLarge => FailureKind::TooLarge,
+        };
+        Self { kind, message }
+    }
+}

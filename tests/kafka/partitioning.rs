@@ -111,3 +111,23 @@ fn set_partition_wins_and_a_partition_that_does_not_exist_is_a_bad_record() {
     assert_same(&scene.target.read(), &placed_by(&records[..3], |n| n));
     assert_eq!(scene.letters.read().iter().map(Record::number).collect::<Vec<_>>(), [3]);
 }
+
+#[test]
+fn keys_follow_a_target_that_grows_under_a_running_pipeline() {
+    let scene = scene_into(3, &[]);
+    let mut weir = scene.config().start();
+
+    scene.source.feed(|| {
+        scene.advance(&mut weir);
+        scene.target.grow_to(7);
+        weir.until("records in the new partitions", || !scene.target.ends().contains(&0));
+    });
+    let later = numbered(1_000_000..1_000_300, 1);
+    scene.source.write(&later);
+
+    scene.finish(weir);
+    let mut copied = scene.target.read();
+    assert_eq!(copied.len() as u64, scene.source.written());
+    copied.retain(|record| record.number() >= 1_000_000);
+    assert_same(&copied, &placed_by_librdkafka(&scene, "murmur2_random", &later));
+}

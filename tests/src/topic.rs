@@ -25,7 +25,11 @@ fn patiently() -> AdminOptions {
 impl Topic<'_> {
     /// Creates it with a replica on every node.
     pub fn create(&self, partitions: i32, settings: Settings) -> &Self {
-        self.create_as(NewTopic::new(&self.name, partitions, TopicReplication::Fixed(-1)), settings)
+        // A broker syncs files for each new partition, and on a busy disk a thousand would outlast one wait.
+        const STEP: i32 = 100;
+        self.create_as(NewTopic::new(&self.name, partitions.min(STEP), TopicReplication::Fixed(-1)), settings);
+        (STEP..partitions).step_by(STEP as usize).for_each(|count| self.grow_to(partitions.min(count + STEP)));
+        self
     }
 
     /// Creates it with each partition on the given nodes, the first of which leads.

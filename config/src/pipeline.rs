@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use regex::Regex;
-use weir_dsl::Program;
+use weir_dsl::{Program, TopicSource};
 
 use crate::{Codec, Sasl, Tls};
 use crate::{Compression, Delivery, Format, JsonMode, OnError, OnGap, OnOutage, Partitioner, Runtime, Tombstones};
@@ -56,7 +56,9 @@ impl Pipeline {
     /// Whether the file alone shows that a route writes to a topic that the source reads. Two names for one
     /// cluster, and the topics that a pattern finds, can only be judged once connected.
     pub fn feeds_own_source(&self, route: usize) -> bool {
-        if self.routes[route].cluster != self.source.cluster {
+        if self.routes[route].cluster != self.source.cluster
+            || self.program.plan(route).topic > TopicSource::SourceTopic
+        {
             return false;
         }
         if let Some(topic) = self.program.fixed_topic(route) {

@@ -33,8 +33,9 @@ fn is_within_brackets(error: &toml::de::Error) -> bool {
 fn diagnostic(text: &str, error: &toml::de::Error) -> Diagnostic {
     let span = error.span().unwrap_or_default();
     let mistake = Diagnostic::error(code::SYNTAX, format!("invalid TOML: {}", error.message()));
-    let mistake = mistake.at(span.clone(), "").fix(fix(error.message()));
     let before = &text[..text.floor_char_boundary(span.start)];
+    let line = text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next().unwrap_or_default();
+    let mistake = mistake.at(span, "").fix(fix_for_pasted(line).unwrap_or_else(|| fix(error.message())));
     let previous_end = before.trim_end().len();
     if is_within_brackets(error) && before[previous_end..].contains('\n') {
         mistake.at(previous_end..previous_end, "a comma or a closing bracket may be missing here")
@@ -44,6 +45,22 @@ fn diagnostic(text: &str, error: &toml::de::Error) -> Diagnostic {
         mistake.at(opening..opening + 3, "opened here")
     } else {
         mistake
+    }
+}
+
+/// Names what text from a web page, a chat or another format brings with it, which is often hard to see.
+fn fix_for_pasted(line: &str) -> Option<&'static str> {
+    let key = line.split('=').next().unwrap_or_default().trim_start();
+    if line.contains(['\u{a0}', '\u{202f}', '\u{200b}', '\u{3000}', '\u{feff}']) {
+        Some("this line holds a no-break or invisible space; type a plain space in its place")
+    } else if line.contains(['“', '”', '‘', '’']) {
+        Some("this line holds curly quotes; type straight ones")
+    } else if key.starts_with("```") {
+        Some("remove this Markdown fence")
+    } else if key.contains(':') {
+        Some("write `key = value`; a StreamForge file needs a name that ends in .yaml, .yml or .json")
+    } else {
+        None
     }
 }
 

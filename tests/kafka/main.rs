@@ -15,6 +15,7 @@ mod outages;
 mod partitioning;
 mod producing;
 mod routing;
+mod sample;
 mod security;
 mod topics;
 

@@ -1,8 +1,11 @@
 //! The `weir` command.
 
 mod commands;
+mod envelope;
 mod exit;
+mod lines;
 mod logging;
+mod rehearsal;
 mod terminal;
 
 use std::process::ExitCode;
@@ -31,6 +34,10 @@ enum Command {
     Init,
     /// Report every mistake in a config, and print each route's plan
     Check(commands::check::Arguments),
+    /// Run the rules on JSON Lines from standard input, with no broker
+    Try(commands::try_rules::Arguments),
+    /// Run a config's [[tests]]
+    Test(commands::test::Arguments),
     /// Print a StreamForge YAML or JSON config as Weir TOML
     Import(commands::import::Arguments),
     /// Print the JSON Schema of a config, for editors
@@ -47,6 +54,8 @@ fn run(command: Command) -> Outcome {
         Command::Run(arguments) => commands::run::run(&arguments),
         Command::Init => commands::init::run(),
         Command::Check(arguments) => commands::check::run(&arguments),
+        Command::Try(arguments) => commands::try_rules::run(&arguments),
+        Command::Test(arguments) => commands::test::run(&arguments),
         Command::Import(arguments) => commands::import::run(&arguments),
         Command::Schema => commands::schema::run(),
         Command::Completions(arguments) => commands::completions::run(&arguments),

@@ -7,6 +7,8 @@ pub mod init;
 pub mod man;
 pub mod run;
 pub mod schema;
+pub mod test;
+pub mod try_rules;
 
 use weir_config::{ConfigError, Pipeline};
 

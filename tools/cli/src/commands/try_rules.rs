@@ -1,0 +1,188 @@
+//! `weir try`: what the rules do to records, with nothing written to Kafka.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use weir_config::Pipeline;
+use weir_dsl::{Partition, Record};
+use weir_engine::OwnedRecord;
+
+use crate::envelope::{self, Line};
+use crate::exit::{Exit, Outcome, UsageError};
+use crate::lines::{Content, LINE_BYTES_MAX, Lines};
+use crate::rehearsal::{Rehearsal, Verdict};
+use crate::terminal;
+
+/// Output is held back until it fills a pipe, or until input runs dry.
+const OUTPUT_BYTES_HELD: usize = 64 << 10;
+
+/// A sample is held in memory, and is for a person to look at.
+const SAMPLE_RECORDS_MAX: i64 = 100_000;
+
+const EXAMPLES: &str = r#"Examples:
+  echo '{"total": 250, "card": "4111"}' | weir try --when '$total > 100' --transform 'remove $card'
+  echo '{"key": "k", "value": {"total": 250}}' | weir try --envelope pipeline.toml"#;
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+#[command(group = clap::ArgGroup::new("rules").args(["file", "when", "transform"]).required(true).multiple(true))]
+pub struct Arguments {
+    /// A Weir TOML file, or a StreamForge YAML or JSON file
+    #[arg(conflicts_with_all = ["when", "transform"])]
+    file: Option<PathBuf>,
+    /// A condition, in place of FILE
+    #[arg(long, value_name = "EXPRESSION", allow_hyphen_values = true)]
+    when: Option<String>,
+    /// Statements, split by `;` or line breaks, in place of FILE
+    #[arg(long, value_name = "STATEMENTS")]
+    transform: Option<String>,
+    /// Read each line as {"key", "value", "headers", "timestamp", "source"}, and not as a value alone
+    #[arg(long)]
+    envelope: bool,
+    /// Take the N latest records of the live source in place of standard input; nothing is written or committed
+    #[arg(long, value_name = "N", requires = "file", conflicts_with_all = ["when", "transform"])]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=SAMPLE_RECORDS_MAX))]
+    sample: Option<u32>,
+}
+
+pub fn run(arguments: &Arguments) -> Outcome {
+    let pipeline = super::announce(match &arguments.file {
+        Some(file) if arguments.sample.is_some() => weir_config::load(file),
+        Some(file) => weir_config::load_rules(file),
+        None => weir_config::from_rules(arguments.when.as_deref(), arguments.transform.as_deref()),
+    })?;
+    let mut trial = Trial::new(&pipeline);
+    let ending = match arguments.sample {
+        Some(count) => trial.read_sample(&weir_engine::sample(&pipeline, count as usize)?),
+        None => trial.read_lines(arguments.envelope),
+    };
+    match ending {
+        Err(Stop::Input(cause)) => Err(UsageError(format!("cannot read standard input: {cause}")).into()),
+        Err(Stop::Output(cause)) => terminal::unless_closed(Err(cause)).map(|()| trial.status()),
+        Ok(()) => Ok(trial.finish()),
+    }
+}
+
+enum Stop {
+    Input(io::Error),
+    Output(io::Error),
+}
+
+struct Trial<'a> {
+    pipeline: &'a Pipeline,
+    rehearsal: Rehearsal<'a>,
+    output: Vec<u8>,
+    records: i64,
+    written: u64,
+    errors: u64,
+}
+
+impl<'a> Trial<'a> {
+    fn new(pipeline: &'a Pipeline) -> Self {
+        Self { pipeline, rehearsal: Rehearsal::new(pipeline), output: Vec::new(), records: 0, written: 0, errors: 0 }
+    }
+
+    fn read_lines(&mut self, as_envelopes: bool) -> Result<(), Stop> {
+        if io::stdin().is_terminal() {
+            terminal::note("Type one JSON value a line, and Ctrl-D to end.");
+        }
+        let mut lines = Lines::new(io::stdin().lock());
+        let topic = envelope::default_topic(self.pipeline);
+        while let Some((number, content)) = lines.read().map_err(Stop::Input)? {
+            let bare = envelope::bare_record(topic, self.records);
+            match content {
+                Content::Blank => {}
+                Content::TooLong => {
+                    self.refuse(number, &format!("the line is longer than the limit of {} MiB", LINE_BYTES_MAX >> 20));
+                }
+                Content::Text(line) if as_envelopes => match envelope::parse(line) {
+                    Ok(written) => {
+                        let shows_source = written.source != Default::default();
+                        envelope::with_record(&written, &bare, |record| self.route(number, record, shows_source));
+                    }
+                    Err(problem) => self.refuse(number, &format!("not an envelope: {problem}")),
+                },
+                Content::Text(value) => self.route(number, &Record { value: Some(value), ..bare }, false),
+            }
+            if self.output.len() >= OUTPUT_BYTES_HELD || lines.may_wait() {
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn read_sample(&mut self, sample: &[OwnedRecord]) -> Result<(), Stop> {
+        if sample.is_empty() {
+            terminal::note("warning: the source holds no records");
+        }
+        for (number, sampled) in (1..).zip(sample) {
+            let OwnedRecord { partition, offset, timestamp, .. } = *sampled;
+            let (key, value, topic) = (sampled.key.as_deref(), sampled.value.as_deref(), &sampled.topic);
+            let headers = &envelope::borrow_headers(&sampled.headers);
+            self.route(number, &Record { key, value, headers, timestamp, topic, partition, offset }, true);
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    fn route(&mut self, number: u64, source: &Record, shows_source: bool) {
+        self.records += 1;
+        self.rehearsal.route(source, None, |route, verdict| {
+            let route = &self.pipeline.routes[route].name;
+            let mut line = Line::start(&mut self.output);
+            match verdict {
+                Verdict::Written { topic, partition, record } => {
+                    self.written += 1;
+                    line.text("route", route);
+                    line.text("topic", topic);
+                    match partition {
+                        Partition::Auto => {}
+                        Partition::Exact(partition) => line.number("partition", partition),
+                        Partition::Modulo(number) => line.number("partition_modulo", number),
+                    }
+                    line.content(&record);
+                }
+                Verdict::Failed { message, .. } => {
+                    self.errors += 1;
+                    line.number("line", number);
+                    line.text("route", route);
+                    line.text("error", message);
+                }
+            }
+            if shows_source {
+                line.source(source);
+            }
+            line.finish();
+        });
+    }
+
+    /// Reports a line that is no record at all.
+    fn refuse(&mut self, number: u64, problem: &str) {
+        self.errors += 1;
+        let mut line = Line::start(&mut self.output);
+        line.number("line", number);
+        line.text("error", problem);
+        line.finish();
+    }
+
+    fn flush(&mut self) -> Result<(), Stop> {
+        io::stdout().write_all(&self.output).map_err(Stop::Output)?;
+        self.output.clear();
+        Ok(())
+    }
+
+    fn finish(&self) -> Exit {
+        if self.records > 0 {
+            self.rehearsal.warn_of_unmatched_statements();
+        }
+        // Silence would leave a person wondering whether anything ran. A script has no use for the count.
+        if io::stderr().is_terminal() {
+            terminal::note(format_args!("{} read, {} written, {} failed", self.records, self.written, self.errors));
+        }
+        self.status()
+    }
+
+    fn status(&self) -> Exit {
+        if self.errors == 0 { Exit::Done } else { Exit::BadRecords }
+    }
+}

@@ -1,0 +1,90 @@
+//! Runs records through the engine's own router, with no broker.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use weir_config::Pipeline;
+use weir_dsl::Record;
+use weir_engine::route::{Failure, Outlet, Output, Partition, Router};
+
+use crate::terminal;
+
+/// What one route did with a record.
+pub enum Verdict<'a> {
+    /// `record` has the written content and the source's position.
+    Written {
+        topic: &'a str,
+        partition: Partition,
+        record: Record<'a>,
+    },
+    Failed {
+        kind: &'static str,
+        message: &'a str,
+    },
+}
+
+pub struct Rehearsal<'a> {
+    pipeline: &'a Pipeline,
+    router: Router,
+    all_routes: Vec<bool>,
+}
+
+impl<'a> Rehearsal<'a> {
+    pub fn new(pipeline: &'a Pipeline) -> Self {
+        Self { pipeline, router: Router::new(pipeline), all_routes: vec![true; pipeline.routes.len()] }
+    }
+
+    /// Calls `observe` for each route that writes the record or fails on it.
+    pub fn route(&mut self, record: &Record, now_ms: Option<i64>, observe: impl FnMut(usize, Verdict)) {
+        let mut outlet = Observer { pipeline: self.pipeline, source: record, observe };
+        self.router.route(record, now_ms.unwrap_or_else(real_time_ms), &self.all_routes, &mut outlet);
+    }
+
+    /// A statement that matched no record has often a misspelt path, and then hides nothing.
+    pub fn warn_of_unmatched_statements(&self) {
+        for (route, statement) in self.router.unmatched_statements() {
+            let (route, statement) = (&self.pipeline.routes[route].name, terminal::printable(statement));
+            terminal::note(format_args!("warning: in route `{route}`, this never matched: {statement}"));
+        }
+    }
+}
+
+fn real_time_ms() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+}
+
+struct Observer<'a, F> {
+    pipeline: &'a Pipeline,
+    source: &'a Record<'a>,
+    observe: F,
+}
+
+impl<F: FnMut(usize, Verdict)> Outlet for Observer<'_, F> {
+    fn write(&mut self, route: usize, output: &Output) {
+        let program = &self.pipeline.program;
+        let known = output.topic.or_else(|| program.fixed_topic(route));
+        let derived = known.is_none().then(|| program.source_topic_target(route, self.source.topic)).flatten();
+        let Output { key, value, timestamp, partition, .. } = *output;
+        let headers = output.headers.unwrap_or(self.source.headers);
+        let verdict = match known.or(derived.as_deref()) {
+            None => Verdict::Failed { kind: "topic", message: "the source topic gives no legal target topic" },
+            Some(topic) if route_feeds_source(self.pipeline, route, topic) => {
+                Verdict::Failed { kind: "topic", message: "the computed topic is one of the sources" }
+            }
+            Some(topic) => {
+                Verdict::Written { topic, partition, record: Record { key, value, headers, timestamp, ..*self.source } }
+            }
+        };
+        (self.observe)(route, verdict);
+    }
+
+    fn fail(&mut self, route: usize, failure: Failure) {
+        (self.observe)(route, Verdict::Failed { kind: failure.kind.as_str(), message: &failure.message });
+    }
+}
+
+/// The engine makes a bad record of one whose content names a source topic.
+fn route_feeds_source(pipeline: &Pipeline, route: usize, topic: &str) -> bool {
+    pipeline.program.plan(route).topic > weir_dsl::TopicSource::SourceTopic
+        && pipeline.routes[route].cluster == pipeline.source.cluster
+        && pipeline.reads_topic(topic)
+}

@@ -61,6 +61,8 @@ pub enum Key {
         topic: String,
         partition: i32,
     },
+    /// How far a partition of the dead-letter topic has been replayed.
+    Replay { topic: String, partition: i32 },
     /// A later release's.
     #[serde(other)]
     Unknown,
@@ -112,12 +114,66 @@ impl Key {
         Self::Position { topic: partition.topic.to_string(), partition: partition.partition }
     }
 
+    pub fn replay(partition: &TopicPartition) -> Self {
+        Self::Replay { topic: partition.topic.to_string(), partition: partition.partition }
+    }
+
     pub fn encode(&self) -> String {
         to_json(self)
     }
 
     pub fn decode(bytes: &[u8]) -> Self {
         serde_json::from_slice(bytes).unwrap_or(Self::Unknown)
+    }
+}
+
+/// Dead letters by their route and kind of failure. `None` takes any.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Selection {
+    pub route: Option<String>,
+    pub kind: Option<String>,
+}
+
+impl Selection {
+    pub fn takes(&self, route: &str, kind: &str) -> bool {
+        self.route.as_ref().is_none_or(|wanted| wanted == route) && self.kind.as_ref().is_none_or(|wanted| wanted == kind)
+    }
+}
+
+/// The value under [`Key::Replay`]. Each selection has its own offset, so that replaying one route's letters neither
+/// skips nor repeats another's.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplayMark {
+    weir: u32,
+    topic_id: Uuid,
+    replayed: Vec<(Selection, i64)>,
+}
+
+impl ReplayMark {
+    pub fn new(topic_id: Uuid) -> Self {
+        Self { weir: VERSION, topic_id, replayed: Vec::new() }
+    }
+
+    pub fn belongs_to(&self, topic_id: Uuid) -> bool {
+        !is_recreated(self.topic_id, topic_id)
+    }
+
+    pub fn covers(&self, route: &str, kind: &str, offset: i64) -> bool {
+        self.replayed.iter().any(|(selection, end)| offset < *end && selection.takes(route, kind))
+    }
+
+    /// Notes that all that `selection` takes before `end` is replayed.
+    pub fn advance(&mut self, selection: &Selection, end: i64) {
+        self.replayed.retain(|(other, other_end)| *other_end > end || (other != selection && *selection != Selection::default()));
+        self.replayed.push((selection.clone(), end));
+    }
+
+    pub fn to_value(&self) -> String {
+        to_json(self)
+    }
+
+    pub fn from_value(bytes: &[u8]) -> Result<Self, ClientError> {
+        from_json(bytes)
     }
 }
 
@@ -168,6 +224,16 @@ mod tests {
             r#"{"weir":1,"topic_id":"00000000-0000-0000-0000-0000000000ab","kept_in":"group"}"#
         );
         assert_eq!(Checkpoint::from_committed(&committed).unwrap(), (CHECKPOINT, Authority::Group));
+    }
+
+    #[test]
+    fn a_replay_of_one_route_leaves_the_others_due() {
+        let mut mark = ReplayMark::new(Uuid::nil());
+        mark.advance(&Selection { route: Some("eu".into()), kind: None }, 9);
+        let value = r#"{"weir":1,"topic_id":"00000000-0000-0000-0000-000000000000","replayed":[[{"route":"eu","kind":null},9]]}"#;
+        assert_eq!(mark.to_value(), value);
+        let mark = ReplayMark::from_value(value.as_bytes()).unwrap();
+        assert_eq!([("eu", 8), ("eu", 9), ("us", 8)].map(|(route, offset)| mark.covers(route, "rule", offset)), [true, false, false]);
     }
 
     #[test]

@@ -17,7 +17,7 @@ mod control;
 mod error;
 mod handle;
 pub mod host;
-mod inspect;
+pub mod inspect;
 mod lane;
 pub mod memory;
 pub mod metrics;

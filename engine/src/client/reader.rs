@@ -25,6 +25,11 @@ impl<'a> PartitionReader<'a> {
         Self { client, partition, position: from, end }
     }
 
+    /// The next offset to read.
+    pub fn position(&self) -> i64 {
+        self.position
+    }
+
     pub fn is_finished(&self) -> bool {
         self.position >= self.end
     }

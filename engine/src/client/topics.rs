@@ -26,7 +26,22 @@ const TIMESTAMP_LIMITS: [&[&str]; 3] = [
 ];
 
 /// By Kafka's names.
-pub type TopicSettings = BTreeMap<String, String>;
+#[derive(Default)]
+pub struct TopicSettings(pub BTreeMap<String, String>);
+
+impl TopicSettings {
+    pub fn number<T: std::str::FromStr>(&self, name: &str) -> Option<T> {
+        self.0.get(name)?.parse().ok()
+    }
+
+    pub fn compacts(&self) -> bool {
+        self.0.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"))
+    }
+
+    pub fn overwrites_timestamps(&self) -> bool {
+        self.0.get("message.timestamp.type").is_some_and(|kind| kind == "LogAppendTime")
+    }
+}
 
 pub struct NewTopic<'a> {
     pub name: &'a str,
@@ -48,7 +63,7 @@ impl Client {
             .configs
             .iter()
             .filter_map(|setting| Some((setting.name.to_string(), setting.value.as_ref()?.to_string())));
-        Ok(settings.collect())
+        Ok(TopicSettings(settings.collect()))
     }
 
     /// Creates a topic that keeps and accepts any timestamp. `false` means that someone else just did.
@@ -94,7 +109,7 @@ impl Client {
         validate_only: bool,
     ) -> Result<CreatableTopicResult, ClientError> {
         let unlimited = i64::MAX.to_string();
-        let settings = topic.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let settings = topic.settings.0.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let settings = settings
             .chain([("message.timestamp.type", "CreateTime")])
             .chain(timestamp_limits.iter().map(|&name| (name, unlimited.as_str())))

@@ -7,5 +7,5 @@ mod transactor;
 
 pub use committer::Committer;
 pub use shard::{shard_of, transactional_id};
-pub use store::{apply_start, stored_positions};
+pub use store::{apply_start, read_checkpoints, stored_positions};
 pub use transactor::{Transactor, new_identity};

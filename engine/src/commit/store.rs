@@ -5,17 +5,36 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 use weir_config::Start;
+use weir_kafka::batch::RecordView;
 use weir_kafka::{Class, Code, TopicPartition};
 
-use crate::checkpoint::{Authority, Checkpoint, Key, Position, first_run_value};
+use crate::checkpoint::{Authority, Checkpoint, Key, Position, ReplayMark, first_run_value};
 use crate::client::{Bound, Client, ClientError, Member, PartitionReader};
 use crate::plan::{Clients, Plan, TopicRole, prepare_topic};
 
 /// What the checkpoints topic holds.
 #[derive(Default)]
-struct Stored {
+pub struct Stored {
     first_run_noted: bool,
     positions: BTreeMap<TopicPartition, Checkpoint>,
+    pub replays: BTreeMap<TopicPartition, ReplayMark>,
+}
+
+impl Stored {
+    /// A tombstone, which only an operator writes, takes an entry back.
+    fn take(&mut self, key: Key, value: Option<&[u8]>) -> Result<(), ClientError> {
+        fn put<T>(entries: &mut BTreeMap<TopicPartition, T>, name: TopicPartition, value: Option<T>) {
+            entries.remove(&name);
+            entries.extend(value.map(|value| (name, value)));
+        }
+        match key {
+            Key::FirstRun => self.first_run_noted = value.is_some(),
+            Key::Position { topic, partition } => put(&mut self.positions, TopicPartition::new(topic, partition), value.map(Checkpoint::from_value).transpose()?),
+            Key::Replay { topic, partition } => put(&mut self.replays, TopicPartition::new(topic, partition), value.map(ReplayMark::from_value).transpose()?),
+            Key::Unknown => {}
+        }
+        Ok(())
+    }
 }
 
 /// Where each of `partitions` goes on from. Under `exactly_once`, their last owner must be fenced first.
@@ -46,26 +65,18 @@ pub async fn stored_positions(
 
 /// Reads up to the high watermark, not the last stable offset: another writer's open transaction would hide the
 /// newest checkpoint behind it.
-async fn read_checkpoints(plan: &Plan, client: &Client) -> Result<Stored, ClientError> {
+pub async fn read_checkpoints(plan: &Plan, client: &Client) -> Result<Stored, ClientError> {
     let topic: Arc<str> = plan.pipeline.checkpoints_topic().into();
     let partition = TopicPartition::new(topic, 0);
     let end = client.list_offsets(std::slice::from_ref(&partition), Bound::End).await?[&partition];
-    let (mut stored, mut damage) = (Stored::default(), None);
-    let reading = PartitionReader::new(client, partition, 0, end).read_to_end(|record| {
-        match (Key::decode(record.key.unwrap_or_default()), record.value) {
-            (Key::FirstRun, value) => stored.first_run_noted = value.is_some(),
-            (Key::Position { topic, partition }, Some(value)) => match Checkpoint::from_value(value) {
-                Ok(checkpoint) => stored.positions.extend([(TopicPartition::new(topic, partition), checkpoint)]),
-                Err(error) => damage = Some(error),
-            },
-            (Key::Position { topic, partition }, None) => {
-                stored.positions.remove(&TopicPartition::new(topic, partition));
-            }
-            (Key::Unknown, _) => {}
+    let (mut stored, mut damage) = (Stored::default(), Ok(()));
+    let take = |record: RecordView<'_>| {
+        if damage.is_ok() {
+            damage = stored.take(Key::decode(record.key.unwrap_or_default()), record.value);
         }
-    });
-    reading.await?;
-    damage.map_or(Ok(stored), Err)
+    };
+    PartitionReader::new(client, partition, 0, end).read_to_end(take).await?;
+    damage.map(|()| stored)
 }
 
 /// On a pipeline's first run, commits the offsets that its `start` names, and notes that this was done. Offsets can

@@ -7,6 +7,7 @@ use weir_config::Pipeline;
 use weir_kafka::TopicPartition;
 use weir_kafka::batch::{Decoder, RecordView};
 
+use super::{Stretch, stretches};
 use crate::client::{Bound, Client, ClientError, PartitionReader};
 use crate::control::{Sources, connect};
 use crate::{EngineError, Extent};
@@ -44,18 +45,16 @@ pub fn sample(pipeline: &Pipeline, count: usize) -> Result<Vec<OwnedRecord>, Eng
         let cluster = pipeline.source.cluster;
         let (_, clients) = connect(&host, pipeline.clone(), Extent::UntilEnd, [cluster].into()).await?;
         let client = &clients[cluster];
-        let partitions: Vec<_> = Sources::discover(&pipeline, client).await?.topic_ids().into_keys().collect();
-        let list = async |bound| client.persist(async || client.list_offsets(&partitions, bound).await).await;
-        let (starts, ends) = (list(Bound::Earliest).await?, list(Bound::Stable).await?);
-
+        let mut logs = Vec::new();
+        for topic in Sources::discover(&pipeline, client).await?.names() {
+            logs.extend(stretches(client, &topic, Bound::Earliest).await?);
+        }
         // Short partitions go first, so that long ones can make up for them.
-        let mut logs: Vec<_> =
-            starts.into_iter().map(|(partition, start)| (start..ends[&partition], partition)).collect();
-        logs.sort_by_key(|(offsets, _)| offsets.end - offsets.start);
+        logs.sort_by_key(Stretch::span);
         let mut records = Vec::new();
-        for (index, (offsets, partition)) in logs.iter().enumerate() {
+        for (index, log) in logs.iter().enumerate() {
             let share = (count - records.len()) / (logs.len() - index);
-            records.extend(last_records(client, partition, offsets.clone(), share).await?);
+            records.extend(last_records(client, log, share).await?);
         }
         Ok(records)
     })
@@ -64,8 +63,7 @@ pub fn sample(pipeline: &Pipeline, count: usize) -> Result<Vec<OwnedRecord>, Eng
 /// Markers, aborted records and compaction take offsets too, so it looks further back until it has enough.
 async fn last_records(
     client: &Client,
-    partition: &TopicPartition,
-    offsets: std::ops::Range<i64>,
+    Stretch { partition, offsets }: &Stretch,
     count: usize,
 ) -> Result<VecDeque<OwnedRecord>, ClientError> {
     let (mut span, mut decoder) = (i64::try_from(count).unwrap_or(i64::MAX), Decoder::default());

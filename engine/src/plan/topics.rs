@@ -60,8 +60,7 @@ impl Prepared {
     }
 
     pub fn overwrites_timestamps(&self) -> bool {
-        let kind = self.settings.as_ref().and_then(|settings| settings.get("message.timestamp.type"));
-        kind.is_some_and(|kind| kind == "LogAppendTime")
+        self.settings.as_ref().is_some_and(TopicSettings::overwrites_timestamps)
     }
 }
 
@@ -160,13 +159,13 @@ pub async fn new_topic<'a>(
     role: &TopicRole,
 ) -> Result<NewTopic<'a>, ClientError> {
     let source = &clients[plan.pipeline.source.cluster];
-    let settings = |pairs: &[(&str, &str)]| pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let settings = |pairs: &[(&str, &str)]| TopicSettings(pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect());
     let (partitions, settings) = match role {
         TopicRole::Target { like, .. } => {
             let partitions =
                 look_up(source, like).await?.map_err(|code| source.refused(code, Action::DescribeTopic(like)))?;
             let mut settings = source.topic_settings(like).await?;
-            settings.retain(|name, _| COPIED_SETTINGS.contains(&name.as_str()));
+            settings.0.retain(|name, _| COPIED_SETTINGS.contains(&name.as_str()));
             (partitions, settings)
         }
         TopicRole::Letters { sources } => {
@@ -187,7 +186,7 @@ pub async fn new_topic<'a>(
 }
 
 fn size_limit(settings: &TopicSettings) -> usize {
-    settings.get(SIZE_LIMIT).and_then(|limit| limit.parse().ok()).unwrap_or(BATCH_BYTES_DEFAULT)
+    settings.number(SIZE_LIMIT).unwrap_or(BATCH_BYTES_DEFAULT)
 }
 
 impl From<PrepareError> for ClientError {

@@ -6,7 +6,7 @@ use std::time::Instant;
 use weir_config::OnError;
 use weir_dsl::Output;
 use weir_kafka::TopicPartition;
-use weir_kafka::batch::{Codec, RecordView, encode_body};
+use weir_kafka::batch::{Codec, RecordView};
 
 use super::letters::{BadRecord, Letters, Stage};
 use super::routing::Feed;
@@ -14,8 +14,8 @@ use super::wiring::Wiring;
 use crate::EngineError;
 use crate::lane::{Cargo, Origin};
 use crate::plan::Plan;
-use crate::route::{Failure, FailureKind, Outlet};
-use crate::sink::{Item, Provenance, Sink};
+use crate::route::{Failure, Outlet};
+use crate::sink::{Provenance, Sink};
 
 /// Scratch space and running counts that outlast a slice.
 pub struct Tally {
@@ -164,46 +164,19 @@ impl<'a> Dispatch<'a> {
 
     #[inline]
     fn send(&mut self, route: usize, record: &RecordView<'_>, output: &Output<'_>) -> Result<(), Failure> {
-        let wire = &self.wiring.routes[route];
-        let producer = &mut self.sink.producers[wire.producer];
-        let target = match (output.topic, wire.target) {
-            (Some(name), _) => producer.target(name, &wire.role)?,
-            (None, Some(target)) => target,
-            (None, None) => {
-                return Err(Failure { kind: FailureKind::Topic, message: "the route names no legal topic".into() });
-            }
-        };
-        let body = match output.headers {
-            _ if output.untouched => record.body,
-            Some(headers) => {
-                let headers = headers.iter().map(|header| (header.name, header.value));
-                encode_body(&mut self.tally.body, output.key, output.value, headers);
-                &self.tally.body
-            }
-            None => {
-                encode_body(&mut self.tally.body, output.key, output.value, record.headers());
-                &self.tally.body
-            }
-        };
-        let item = Item {
-            origin: Origin { cargo: Cargo::Routed(route), ..self.origin },
-            offset: record.offset,
-            timestamp: output.timestamp,
-            body,
-            placement: wire.placer.for_record(output, self.provenance, producer.targets[target].partition_count()),
-            codec: wire.codecs[self.codec as usize],
-        };
+        let origin = Origin { cargo: Cargo::Routed(route), ..self.origin };
+        let batch = (self.provenance, self.codec);
+        let bytes = self.wiring.routes[route].send(origin, record, output, batch, &mut self.tally.body, self.sink)?;
         let shared = &mut self.sink.shared;
-        producer.append(target, &item, shared)?;
         self.outcome.issued_records += 1;
-        self.outcome.issued_bytes += body.len();
+        self.outcome.issued_bytes += bytes;
 
         let (counters, tally) = (&mut shared.counters.routes[route], &mut self.tally.routes[route]);
         counters.routed += 1;
         counters.transformed += u64::from(!output.untouched);
         tally.handled += 1;
         if let Some(limiter) = &shared.plan.limiters[route] {
-            tally.spent += limiter.cost(body.len());
+            tally.spent += limiter.cost(bytes);
             self.must_pause |= tally.spent >= tally.allowance;
         }
         Ok(())

@@ -31,6 +31,7 @@ const LOG_GAP: Duration = Duration::from_secs(5);
 pub enum Stage {
     Rules,
     Delivery,
+    Replay,
 }
 
 pub struct BadRecord<'a> {
@@ -109,6 +110,7 @@ impl Letters {
             stage = match bad.stage {
                 Stage::Rules => "rules",
                 Stage::Delivery => "delivery",
+                Stage::Replay => "replay",
             },
             topic = &*bad.source.topic,
             partition = bad.source.partition,

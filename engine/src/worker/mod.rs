@@ -23,12 +23,12 @@ use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use slotmap::SecondaryMap;
 
-pub use letters::LETTER_HEADERS;
-use letters::Letters;
+pub use letters::{BadRecord, LETTER_HEADERS, Letters, Stage};
 pub use message::{Grant, LaneReport, Notice, Order, Report, UnitId};
 use routing::Routing;
 use shard::{Shard, ShardEvent};
 use wiring::Wiring;
+pub use wiring::{HeaderList, RouteWire, body_of, route_view};
 
 use crate::client::ClientError;
 use crate::host::Host;

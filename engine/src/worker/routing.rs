@@ -3,13 +3,11 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use smallvec::SmallVec;
-use weir_dsl::{Header, Record};
 use weir_kafka::batch::{Batch, Corrupt, Decoder};
 
 use super::dispatch::{Dispatch, Tally};
 use super::letters::Letters;
-use super::wiring::Wiring;
+use super::wiring::{HeaderList, Wiring, route_view};
 use super::{Wirings, Worker};
 use crate::lane::{Cargo, Flow, Lane, LaneId, Lanes, Origin, Ticket, describe_corrupt};
 use crate::memory::Share;
@@ -187,10 +185,9 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn run(&mut self, decoder: &mut Decoder, dispatch: &mut Dispatch<'_>) -> Result<(), Corrupt> {
-        let reads_headers = self.router.reads_headers();
         let (source, selected, now_ms) = (dispatch.source, dispatch.selected(), dispatch.now_ms);
         'chunk: while let Some(mut records) = decoder.next_records()? {
-            let mut headers = SmallVec::<[Header<'_>; 16]>::new();
+            let mut headers = HeaderList::new();
             while let Some(view) = records.next_record()? {
                 if view.offset < self.offsets.start {
                     continue;
@@ -199,20 +196,7 @@ impl Walk<'_> {
                     break 'chunk;
                 }
                 if self.times.is_none_or(|times| times.contains(&view.timestamp)) {
-                    if reads_headers {
-                        headers.clear();
-                        view.headers().for_each(|(name, value)| headers.push(Header { name, value }));
-                    }
-                    let record = Record {
-                        key: view.key,
-                        value: view.value,
-                        headers: &headers,
-                        timestamp: view.timestamp,
-                        topic: &source.topic,
-                        partition: source.partition,
-                        offset: view.offset,
-                    };
-                    self.router.route(&record, now_ms, selected, &mut dispatch.outlet(&view));
+                    route_view(self.router, (source, &view), &mut headers, now_ms, selected, &mut dispatch.outlet(&view));
                     if dispatch.halts_at_record() {
                         self.offsets.start = view.offset;
                         return Ok(());

@@ -1,12 +1,19 @@
-//! Which producer and topic each route of a lane writes to.
+//! A record's way from its batch through the router to each route's producer and topic.
 
-use weir_kafka::batch::Codec;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use weir_config::Route;
+use weir_dsl::{Header, Output, Record};
+use weir_kafka::TopicPartition;
+use weir_kafka::batch::{Codec, RecordView, encode_body};
 
 use super::message::UnitId;
 use crate::checkpoint::Position;
+use crate::lane::Origin;
 use crate::plan::TopicRole;
-use crate::route::Router;
-use crate::sink::{Placer, ProducerId, Sink, TargetId};
+use crate::route::{Failure, FailureKind, Outlet, Router};
+use crate::sink::{Item, Placer, ProducerId, Provenance, Sink, TargetId};
 use crate::source::LaneStart;
 
 pub struct Wiring {
@@ -48,23 +55,11 @@ impl Wiring {
     ) -> Self {
         let plan = sink.shared.plan.clone();
         let topic = &start.partition.topic;
-        let routes = plan.pipeline.routes.iter().enumerate().map(|(index, route)| {
-            let producer = producer_on(route.cluster);
-            let role = plan.topic_role(index, topic);
-            let target =
-                plan.target_of(index, topic).and_then(|name| sink.producers[producer].target(&name, &role).ok());
-            RouteWire {
-                producer,
-                target,
-                role,
-                placer: Placer {
-                    partitioner: route.partitioner,
-                    edits_key: plan.pipeline.program.plan(index).edits_key,
-                },
-                may_forward: router.is_verbatim(index) && plan.may_forward(index, topic),
-                codecs: Codec::ALL.map(|source| plan.route_codec(index, source)),
-            }
-        });
+        let wire = |(index, route): (usize, &Route)| RouteWire {
+            may_forward: router.is_verbatim(index) && plan.may_forward(index, topic),
+            ..RouteWire::new(index, topic, producer_on(route.cluster), sink)
+        };
+        let routes = plan.pipeline.routes.iter().enumerate().map(wire);
         Self {
             unit,
             routes: routes.collect(),
@@ -84,4 +79,81 @@ impl Wiring {
             .iter()
             .any(|route| route.target.is_some_and(|id| sink.producers[route.producer].targets[id].is_pending()))
     }
+}
+
+impl RouteWire {
+    pub fn new(route: usize, source_topic: &Arc<str>, producer: ProducerId, sink: &mut Sink) -> Self {
+        let plan = &sink.shared.plan;
+        let role = plan.topic_role(route, source_topic);
+        let partitioner = plan.pipeline.routes[route].partitioner;
+        Self {
+            producer,
+            target: plan.target_of(route, source_topic).and_then(|name| sink.producers[producer].target(&name, &role).ok()),
+            role,
+            placer: Placer { partitioner, edits_key: plan.pipeline.program.plan(route).edits_key },
+            may_forward: false,
+            codecs: Codec::ALL.map(|source| plan.route_codec(route, source)),
+        }
+    }
+
+    /// Queues what the route made of `record`, and gives the bytes of its ticket.
+    #[inline(always)]
+    pub fn send(
+        &self,
+        origin: Origin,
+        record: &RecordView<'_>,
+        output: &Output<'_>,
+        (provenance, source_codec): (Provenance, Codec),
+        scratch: &mut Vec<u8>,
+        sink: &mut Sink,
+    ) -> Result<usize, Failure> {
+        let producer = &mut sink.producers[self.producer];
+        let target = match (output.topic, self.target) {
+            (Some(name), _) => producer.target(name, &self.role)?,
+            (None, Some(target)) => target,
+            (None, None) => return Err(Failure { kind: FailureKind::Topic, message: "the route names no legal topic".into() }),
+        };
+        let item = Item {
+            origin,
+            offset: record.offset,
+            timestamp: output.timestamp,
+            body: body_of(output, record, scratch),
+            placement: self.placer.for_record(output, provenance, producer.targets[target].partition_count()),
+            codec: self.codecs[source_codec as usize],
+        };
+        producer.append(target, &item, &mut sink.shared).map(|()| item.body.len())
+    }
+}
+
+/// The encoded key, value and headers of `output`: those of `record` itself, if the route has left them alone.
+#[inline(always)]
+pub fn body_of<'a>(output: &Output<'_>, record: &RecordView<'a>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    match output.headers {
+        _ if output.untouched => return record.body,
+        Some(headers) => encode_body(scratch, output.key, output.value, headers.iter().map(|header| (header.name, header.value))),
+        None => encode_body(scratch, output.key, output.value, record.headers()),
+    }
+    scratch
+}
+
+/// Room for a record's headers, as rules see them.
+pub type HeaderList<'a> = SmallVec<[Header<'a>; 16]>;
+
+/// Runs the `selected` routes on one record. `headers` is scratch space.
+#[inline(always)]
+pub fn route_view<'a>(
+    router: &mut Router,
+    (source, view): (&TopicPartition, &RecordView<'a>),
+    headers: &mut HeaderList<'a>,
+    now_ms: i64,
+    selected: &[bool],
+    outlet: &mut impl Outlet,
+) {
+    headers.clear();
+    if router.reads_headers() {
+        view.headers().for_each(|(name, value)| headers.push(Header { name, value }));
+    }
+    let RecordView { key, value, timestamp, offset, .. } = *view;
+    let record = Record { key, value, headers, timestamp, topic: &source.topic, partition: source.partition, offset };
+    router.route(&record, now_ms, selected, outlet);
 }

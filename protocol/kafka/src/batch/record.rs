@@ -21,7 +21,14 @@ impl<'a> RecordView<'a> {
         let (_attributes, mut rest) = record.split_first()?;
         let own_timestamp = batch.base_timestamp.wrapping_add(varint::take(&mut rest)?);
         let offset = batch.base_offset.checked_add(varint::take(&mut rest)?)?;
-        let body = rest;
+        let timestamp = if batch.has_log_append_time() { batch.max_timestamp } else { own_timestamp };
+        Self::from_body(offset, timestamp, rest)
+    }
+
+    /// `None` unless `body` is exactly a key, a value and headers.
+    #[inline(always)]
+    pub fn from_body(offset: i64, timestamp: i64, body: &'a [u8]) -> Option<Self> {
+        let mut rest = body;
         let key = take_field(&mut rest)?;
         let value = take_field(&mut rest)?;
         let count = u32::try_from(varint::take(&mut rest)?).ok()?;
@@ -29,7 +36,6 @@ impl<'a> RecordView<'a> {
         for _ in 0..count {
             take_header(&mut rest)?;
         }
-        let timestamp = if batch.has_log_append_time() { batch.max_timestamp } else { own_timestamp };
         rest.is_empty().then_some(Self { offset, timestamp, key, value, body, headers })
     }
 

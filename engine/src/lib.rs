@@ -33,4 +33,5 @@ pub use error::{EngineError, ErrorKind};
 pub use handle::{Engine, Extent, Options, Summary};
 pub use inspect::{Finding, OwnedRecord, Verdict, probe, sample};
 pub use metrics::Status;
+pub use services::http::serve as serve_http;
 pub use worker::LETTER_HEADERS;

@@ -33,7 +33,7 @@ impl Weir {
         let file = directory.path().join("pipeline.toml");
         fs::write(&file, config.with(&format!("http.listen = {:?}", http.address())).text()).unwrap();
         let mut weir = Command::new(weir_binary(Profile::Debug));
-        weir.arg(command).arg(file).args(arguments).envs(variables.iter().copied());
+        weir.args(command.split(' ')).arg(file).args(arguments).envs(variables.iter().copied());
         let output = |name| File::create(directory.path().join(name)).unwrap();
         let process = Tethered::spawn(&weir, output("stdout"), output("stderr")).unwrap();
         Self { process, directory, http }

@@ -13,7 +13,7 @@ use crate::worker::Report;
 const RECORD_LOAD_BYTES: u64 = 200;
 
 impl Session {
-    pub(super) fn handle_report(&mut self, Report { cpu, lanes, ended, counters, outages, memory }: Report) {
+    pub(super) fn handle_report(&mut self, Report { cpu, lanes, ended, counters, outages, memory, unmatched }: Report) {
         // Within one cluster, transactions commit the offsets.
         let commits = self.group.is_some()
             && (self.plan.transaction_cluster().is_none() || self.plan.checkpoint_cluster().is_some());
@@ -40,6 +40,7 @@ impl Session {
         let core = status.cores.entry(cpu).or_default();
         (core.memory, core.updated_ms) = (memory, self.host.epoch_ms());
         core.records += counters.consumed();
+        status.unmatched.get_or_insert_with(|| unmatched.clone()).retain(|statement| unmatched.contains(statement));
         status.counters.add(&counters);
         status.commits += counters.transactions;
         drop(status);

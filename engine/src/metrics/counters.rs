@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use weir_config::Pipeline;
 
+use crate::route::FailureKind;
+
 /// The upper bounds of [`Latencies::buckets`]. One more bucket takes the rest.
 pub const LATENCY_BUCKETS_MS: [u64; 14] = [1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 60_000];
 
@@ -59,6 +61,12 @@ pub struct ClusterCounters {
 pub struct Latencies {
     pub buckets: [u64; LATENCY_BUCKETS_MS.len() + 1],
     pub sum_seconds: f64,
+}
+
+impl RouteCounters {
+    pub fn bad_of(&self, kind: FailureKind) -> u64 {
+        self.bad.get(kind.as_str()).copied().unwrap_or(0)
+    }
 }
 
 impl Latencies {

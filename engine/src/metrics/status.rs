@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use jiff::Timestamp;
 use weir_config::Pipeline;
 use weir_kafka::TopicPartition;
 
@@ -22,6 +23,21 @@ pub enum Phase {
     Stopped,
 }
 
+impl Phase {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Running => "running",
+            Self::Reloading => "reloading",
+            Self::Stopping => "stopping",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
+/// A thread that has been silent for this long has hung: each runs at least once a second.
+const SILENCE_MS_MAX: i64 = 20_000;
+
 #[derive(Clone, Debug)]
 pub struct Status {
     pub pipeline: Arc<Pipeline>,
@@ -35,6 +51,8 @@ pub struct Status {
     pub cores: BTreeMap<usize, CoreStatus>,
     /// What keeps failing now.
     pub outages: Vec<Outage>,
+    /// The statements that have matched no record on any core, each with its route. `None` before the first report.
+    pub unmatched: Option<Vec<(usize, String)>>,
     pub commits: u64,
     pub commits_failed: u64,
     pub reloads: u64,
@@ -124,6 +142,7 @@ impl Status {
             partitions: BTreeMap::new(),
             cores: BTreeMap::new(),
             outages: Vec::new(),
+            unmatched: None,
             commits: 0,
             commits_failed: 0,
             reloads: 0,
@@ -134,9 +153,42 @@ impl Status {
 
     pub(crate) fn switch_to(&mut self, pipeline: Arc<Pipeline>) {
         self.counters.rearrange(&self.pipeline, &pipeline);
-        (self.partitions, self.cores, self.outages) = Default::default();
+        (self.partitions, self.cores, self.outages, self.unmatched) = Default::default();
         (self.pipeline, self.reload_error) = (pipeline, None);
         self.reloads += 1;
+    }
+
+    pub fn outage_of(&self, subject: Subject) -> Option<&Outage> {
+        self.outages.iter().find(|outage| outage.subject == subject)
+    }
+
+    pub fn unmatched_on(&self, route: usize) -> impl Iterator<Item = &str> {
+        self.unmatched.iter().flatten().filter(move |(other, _)| *other == route).map(|(_, statement)| statement.as_str())
+    }
+
+    /// Why the pipeline is not ready, a line for each reason; nothing if it is.
+    pub fn unreadiness(&self) -> Vec<String> {
+        let outages = self.outages.iter().filter(|outage| outage.exhausted).map(|outage| {
+            let since = Timestamp::from_millisecond(outage.since_ms).unwrap_or_default();
+            format!("{} has been failing since {since:.0}: {}", self.describe(outage.subject), outage.cause)
+        });
+        let phase = (!matches!(self.phase, Phase::Running | Phase::Reloading)).then(|| self.phase.as_str().to_owned());
+        outages.chain(phase).collect()
+    }
+
+    /// Names a thread that no longer runs, by this machine's clock. An outage stops none.
+    pub fn hung_thread(&self) -> Option<String> {
+        let is_silent = |updated_ms: i64| updated_ms > 0 && Timestamp::now().as_millisecond() - updated_ms > SILENCE_MS_MAX;
+        let is_working = |cpu: usize| self.partitions.values().any(|shown| shown.cpu == cpu);
+        let core = self.cores.iter().find(|(cpu, core)| is_silent(core.updated_ms) && is_working(**cpu));
+        let control = is_silent(self.updated_ms).then(|| "the control thread has hung".to_owned());
+        control.or(core.map(|(cpu, _)| format!("the worker on CPU {cpu} has hung")))
+    }
+
+    /// How many of its offsets a bounded run has got through, and how many it has.
+    pub fn progress(&self) -> (u64, u64) {
+        let spans = self.partitions.values().filter_map(|shown| Some((shown.safe? - shown.start?, shown.end? - shown.start?)));
+        spans.fold((0, 0), |sums, (done, total)| (sums.0 + done.max(0).cast_unsigned(), sums.1 + total.max(0).cast_unsigned()))
     }
 
     /// Such as `route "eu"`.

@@ -3,6 +3,7 @@
 pub(crate) mod aws;
 pub(crate) mod certificates;
 mod expiring;
+pub(crate) mod http;
 mod http_client;
 pub(crate) mod oidc;
 pub(crate) mod quote;

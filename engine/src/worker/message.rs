@@ -51,6 +51,8 @@ pub struct Report {
     pub counters: Counters,
     pub outages: Vec<Outage>,
     pub memory: MemoryUse,
+    /// The statements that have matched nothing here, each with its route.
+    pub unmatched: Vec<(usize, String)>,
 }
 
 pub struct LaneReport {

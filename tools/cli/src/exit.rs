@@ -24,9 +24,9 @@ pub struct UsageError(pub String);
 /// Tells the user of an error, and gives its status.
 pub fn report(error: &anyhow::Error) -> Exit {
     if let Some(mistakes) = error.downcast_ref::<ConfigError>() {
-        terminal::note(mistakes.render(terminal::wants_colour(&std::io::stderr())));
+        terminal::complain(mistakes.render(terminal::wants_colour(&std::io::stderr())));
         return Exit::Usage;
     }
-    terminal::note(format_args!("error: {error:#}"));
+    terminal::complain(format_args!("error: {error:#}"));
     if error.is::<UsageError>() { Exit::Usage } else { Exit::Failed }
 }

@@ -6,6 +6,8 @@ mod exit;
 mod lines;
 mod logging;
 mod rehearsal;
+mod progress;
+mod systemd;
 mod terminal;
 
 use std::process::ExitCode;
@@ -38,6 +40,13 @@ enum Command {
     Try(commands::try_rules::Arguments),
     /// Run a config's [[tests]]
     Test(commands::test::Arguments),
+    /// Watch a running pipeline in the terminal
+    Top(commands::top::Arguments),
+    /// Check that the targets hold what the rules make of the source
+    Verify(commands::verify::Arguments),
+    /// List or replay dead letters
+    #[command(subcommand)]
+    Dlq(commands::dlq::Arguments),
     /// Print a StreamForge YAML or JSON config as Weir TOML
     Import(commands::import::Arguments),
     /// Print the JSON Schema of a config, for editors
@@ -56,6 +65,9 @@ fn run(command: Command) -> Outcome {
         Command::Check(arguments) => commands::check::run(&arguments),
         Command::Try(arguments) => commands::try_rules::run(&arguments),
         Command::Test(arguments) => commands::test::run(&arguments),
+        Command::Top(arguments) => commands::top::run(&arguments),
+        Command::Verify(arguments) => commands::verify::run(&arguments),
+        Command::Dlq(arguments) => commands::dlq::run(&arguments),
         Command::Import(arguments) => commands::import::run(&arguments),
         Command::Schema => commands::schema::run(),
         Command::Completions(arguments) => commands::completions::run(&arguments),
@@ -64,5 +76,7 @@ fn run(command: Command) -> Outcome {
 }
 
 fn main() -> ExitCode {
-    ExitCode::from(run(Cli::parse().command).unwrap_or_else(|error| exit::report(&error)) as u8)
+    let outcome = run(Cli::parse().command);
+    logging::flush_repeats(true);
+    ExitCode::from(outcome.unwrap_or_else(|error| exit::report(&error)) as u8)
 }

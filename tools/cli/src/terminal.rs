@@ -25,6 +25,15 @@ pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
+/// Like [`note`], for a warning or an error: where a program reads the logs, it becomes one of their lines.
+pub fn complain(text: impl Display) {
+    if crate::logging::is_structured() { log_complaint(&text.to_string()) } else { note(text) }
+}
+
+fn log_complaint(text: &str) {
+    if text.starts_with("error") { tracing::error!("{text}") } else { tracing::warn!("{text}") }
+}
+
 /// Follows the `NO_COLOR` convention.
 pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())

@@ -2,6 +2,7 @@
 
 pub mod check;
 pub mod completions;
+pub mod dlq;
 pub mod import;
 pub mod init;
 pub mod man;
@@ -9,6 +10,8 @@ pub mod run;
 pub mod schema;
 pub mod test;
 pub mod try_rules;
+pub mod top;
+pub mod verify;
 
 use weir_config::{ConfigError, Pipeline};
 
@@ -16,5 +19,5 @@ use crate::terminal;
 
 /// Passes on a loaded pipeline, once the user has heard its warnings and the importer's notices.
 pub fn announce(loaded: Result<Pipeline, ConfigError>) -> Result<Pipeline, ConfigError> {
-    loaded.inspect(|pipeline| pipeline.warnings.iter().for_each(terminal::note))
+    loaded.inspect(|pipeline| pipeline.warnings.iter().for_each(terminal::complain))
 }

@@ -1,0 +1,143 @@
+//! The status as Prometheus reads it. No label comes from a record, so their number is bounded by the config and
+//! the source's partitions.
+
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+use weir_dsl::Tier;
+
+use super::{ClusterCounters, LATENCY_BUCKETS_MS, RouteCounters, Status, Subject};
+use crate::route::FailureKind;
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+type Labels = Vec<(&'static str, String)>;
+/// A metric's name, its help, and where its value is.
+type Figure<T> = (&'static str, &'static str, fn(&T) -> u64);
+
+const ROUTE_COUNTERS: [Figure<RouteCounters>; 7] = [
+    ("records_filtered", "Records that the route did not choose.", |route| route.filtered),
+    ("records_routed", "Records that the route chose.", |route| route.routed),
+    ("records_transformed", "Records that the route changed.", |route| route.transformed),
+    ("records_delivered", "Records that all in-sync replicas of the target acknowledged.", |route| route.delivered),
+    ("bytes_delivered", "Their bytes: compressed where batches were forwarded, otherwise not.", |route| route.delivered_bytes),
+    ("dead_letters", "Dead letters that were acknowledged.", |route| route.dead_letters),
+    ("parse_failures", "Records that a rule needed as JSON, and that were not.", |route| route.bad_of(FailureKind::InvalidJson)),
+];
+
+const CLUSTER_COUNTERS: [Figure<ClusterCounters>; 3] = [
+    ("produce_failures", "Batches that a broker refused, or did not answer for.", |cluster| cluster.produce_failures),
+    ("retries", "Failures after which a partition or topic was tried again.", |cluster| cluster.retries),
+    ("retries_exhausted", "Times that one of them used up [retry].", |cluster| cluster.retries_exhausted),
+];
+
+const PIPELINE_COUNTERS: [Figure<Status>; 5] = [
+    ("commits", "Offset commits and transactions that succeeded.", |status| status.commits),
+    ("commits_failed", "Offset commits and transactions that failed.", |status| status.commits_failed),
+    ("reloads", "Reloads that took effect.", |status| status.reloads),
+    ("reloads_failed", "Reloads that were refused.", |status| status.reloads_failed),
+    ("source_gaps", "Times that records were found to be gone from a source or a target.", |status| status.counters.gaps),
+];
+
+pub fn encode(status: Status) -> String {
+    let mut registry = Registry::with_prefix_and_labels("weir", [("pipeline".into(), status.pipeline.name.clone().into())].into_iter());
+    registry.register_collector(Box::new(Metrics(status)));
+    let mut out = String::new();
+    text::encode(&mut out, &registry).expect("a string takes every write");
+    out
+}
+
+#[derive(Debug)]
+struct Metrics(Status);
+
+struct Out<'a>(DescriptorEncoder<'a>);
+
+impl Out<'_> {
+    fn counter(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, u64)>) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Counter)?;
+        series.into_iter().try_for_each(|(labels, value)| match labels.is_empty() {
+            true => family.encode_counter::<NoLabelSet, _, u64>(&value, None),
+            false => family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&value, None),
+        })
+    }
+
+    fn gauge(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, f64)>) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        series.into_iter().try_for_each(|(labels, value)| match labels.is_empty() {
+            true => family.encode_gauge(&value),
+            false => family.encode_family(&labels)?.encode_gauge(&value),
+        })
+    }
+}
+
+impl Collector for Metrics {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let (status, out) = (&self.0, &mut Out(encoder));
+        self.encode_source(out)?;
+        self.encode_routes(out)?;
+        for (name, help, value) in CLUSTER_COUNTERS {
+            let clusters = status.pipeline.clusters.iter().zip(&status.counters.clusters);
+            out.counter(name, help, clusters.map(|(cluster, counters)| (vec![("cluster", cluster.name.clone())], value(counters))))?;
+        }
+        for (name, help, value) in PIPELINE_COUNTERS {
+            out.counter(name, help, [(Vec::new(), value(status))])?;
+        }
+
+        let pools = status.cores.iter().flat_map(|(cpu, core)| {
+            let pools = [("input", core.memory.input_bytes), ("output", core.memory.output_bytes)];
+            pools.map(|(pool, bytes)| (vec![("core", cpu.to_string()), ("pool", pool.into())], bytes as f64))
+        });
+        out.gauge("memory_used_bytes", "Buffers in use.", pools)?;
+        out.gauge("memory_budget_bytes", "The setting engine.memory.", [(Vec::new(), status.pipeline.engine.memory_bytes as f64)])?;
+
+        let latencies = &status.counters.latencies;
+        let bounds = LATENCY_BUCKETS_MS.iter().map(|&bound| bound as f64 / 1000.0).chain([f64::INFINITY]);
+        let buckets: Vec<_> = bounds.zip(latencies.buckets).collect();
+        let help = "Records by the time from their fetch to their acknowledgement.";
+        let mut histogram = out.0.encode_descriptor("delivery_latency_seconds", help, None, MetricType::Histogram)?;
+        histogram.encode_histogram::<NoLabelSet>(latencies.sum_seconds, latencies.buckets.iter().sum(), &buckets, None)
+    }
+}
+
+impl Metrics {
+    fn encode_source(&self, out: &mut Out<'_>) -> fmt::Result {
+        let topics = || self.0.counters.topics.iter().map(|(name, topic)| (vec![("topic", name.to_string())], topic));
+        out.counter("records_consumed", "Committed records read from the source.", topics().map(|(labels, topic)| (labels, topic.records)))?;
+        out.counter("bytes_consumed", "Their bytes as fetched, so compressed.", topics().map(|(labels, topic)| (labels, topic.bytes)))?;
+
+        let partitions = || self.0.partitions.iter().map(|(name, shown)| (vec![("topic", name.topic.to_string()), ("partition", name.partition.to_string())], shown));
+        let lags = partitions().filter_map(|(labels, shown)| Some((labels, shown.lag_records()? as f64)));
+        out.gauge("lag_records", "Offsets up to the last stable one that are not yet safe on the targets.", lags)?;
+        let ages = partitions().map(|(labels, shown)| (labels, shown.lag_ms as f64 / 1000.0));
+        out.gauge("lag_seconds", "The age of the oldest batch that is not yet safe on the targets.", ages)?;
+        let hidden = partitions().filter_map(|(labels, shown)| Some((labels, (shown.high_watermark? - shown.last_stable?) as f64)));
+        out.gauge("source_unstable_records", "Offsets that an open transaction on the source keeps from being read.", hidden)
+    }
+
+    fn encode_routes(&self, out: &mut Out<'_>) -> fmt::Result {
+        let status = &self.0;
+        let labels = |route: usize, more: Option<(&'static str, &str)>| -> Labels {
+            [("route", status.pipeline.routes[route].name.as_str())].into_iter().chain(more).map(|(name, value)| (name, value.to_owned())).collect()
+        };
+        let routes = || status.counters.routes.iter().enumerate();
+        for (name, help, value) in ROUTE_COUNTERS {
+            out.counter(name, help, routes().map(|(index, route)| (labels(index, None), value(route))))?;
+        }
+        let tiers = routes().flat_map(|(index, route)| {
+            let opened = route.routed - route.forwarded + route.filtered;
+            let tiers = [(Tier::Verbatim, route.forwarded), (status.pipeline.tier(index).max(Tier::Walk), opened)];
+            tiers.map(|(tier, records)| (labels(index, Some(("tier", &tier.to_string()))), records))
+        });
+        out.counter("records_by_tier", "Records by the most work that the route does on one.", tiers)?;
+        let bad = routes().flat_map(|(index, route)| FailureKind::ALL.map(|kind| (labels(index, Some(("kind", kind.as_str()))), route.bad_of(kind))));
+        out.counter("bad_records", "Records that failed on the route.", bad)?;
+
+        let unmatched = routes().map(|(index, _)| (labels(index, None), status.unmatched_on(index).count() as f64));
+        out.gauge("statements_unmatched", "Statements that have matched no record so far.", unmatched)?;
+        let is_up = |route| status.outage_of(Subject::Route(route)).is_none_or(|outage| !outage.exhausted);
+        out.gauge("route_up", "0 while the route has used up [retry].", routes().map(|(index, _)| (labels(index, None), f64::from(is_up(index)))))
+    }
+}

@@ -1,5 +1,6 @@
 //! Black-box tests of the `weir` binary on real Apache Kafka. They are one binary, so that they share their brokers.
 
+mod audit;
 mod brokers;
 mod check;
 mod dead_letters;
@@ -11,6 +12,7 @@ mod groups;
 mod harness;
 mod lifecycle;
 mod memory;
+mod operations;
 mod outages;
 mod partitioning;
 mod producing;

@@ -5,7 +5,8 @@ use std::net::{TcpListener, TcpStream};
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
 
-use weir_tests::{Config, Kafka, Profile, Proxy, Record, Scene, Signal, Weir, assert_same, numbered, weir_binary};
+use rustix::process::Signal;
+use weir_tests::{Config, Kafka, Profile, Proxy, Record, Scene, Weir, assert_same, numbered, weir_binary};
 
 /// The status code and body; 0 while nothing listens.
 fn request(address: &str, line: &str) -> (u16, String) {

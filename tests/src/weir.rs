@@ -1,5 +1,7 @@
 //! A `weir` process.
 
+use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::fs::{self, File};
 use std::process::{Command, ExitStatus};
 use std::thread;
@@ -28,15 +30,24 @@ impl Weir {
 
     /// Like [`Self::spawn`], with environment variables.
     pub fn spawn_with(command: &str, config: &Config, arguments: &[&str], variables: &[(&str, &str)]) -> Self {
-        let directory = tempfile::tempdir().unwrap();
-        let http = Port::free().unwrap();
-        let file = directory.path().join("pipeline.toml");
-        fs::write(&file, config.with(&format!("http.listen = {:?}", http.address())).text()).unwrap();
-        let mut weir = Command::new(weir_binary(Profile::Debug));
-        weir.args(command.split(' ')).arg(file).args(arguments).envs(variables.iter().copied());
+        Self::spawn_through(&[], command, config, arguments, variables)
+    }
+
+    /// Like [`Self::spawn_with`], through a `launcher` that executes the command line which follows it.
+    pub fn spawn_through(launcher: &[&str], command: &str, config: &Config, arguments: &[&str], variables: &[(&str, &str)]) -> Self {
+        let (directory, http) = (tempfile::tempdir().unwrap(), Port::free().unwrap());
+        let file = write_config(&directory, &http, config);
+        let mut words = launcher.iter().map(OsStr::new).chain([weir_binary(Profile::Debug).as_os_str()]);
+        let mut weir = Command::new(words.next().unwrap());
+        weir.args(words).args(command.split(' ')).arg(file).args(arguments).envs(variables.iter().copied());
         let output = |name| File::create(directory.path().join(name)).unwrap();
         let process = Tethered::spawn(&weir, output("stdout"), output("stderr")).unwrap();
         Self { process, directory, http }
+    }
+
+    /// Replaces its file, for a reload.
+    pub fn rewrite(&self, config: &Config) {
+        write_config(&self.directory, &self.http, config);
     }
 
     /// Where it serves HTTP.
@@ -103,6 +114,12 @@ impl Weir {
     fn read(&self, name: &str) -> String {
         String::from_utf8_lossy(&fs::read(self.directory.path().join(name)).unwrap()).into_owned()
     }
+}
+
+fn write_config(directory: &TempDir, http: &Port, config: &Config) -> PathBuf {
+    let file = directory.path().join("pipeline.toml");
+    fs::write(&file, config.with(&format!("http.listen = {:?}", http.address())).text()).unwrap();
+    file
 }
 
 impl Drop for Weir {

@@ -62,7 +62,10 @@ pub enum Key {
         partition: i32,
     },
     /// How far a partition of the dead-letter topic has been replayed.
-    Replay { topic: String, partition: i32 },
+    Replay {
+        topic: String,
+        partition: i32,
+    },
     /// A later release's.
     #[serde(other)]
     Unknown,
@@ -136,7 +139,8 @@ pub struct Selection {
 
 impl Selection {
     pub fn takes(&self, route: &str, kind: &str) -> bool {
-        self.route.as_ref().is_none_or(|wanted| wanted == route) && self.kind.as_ref().is_none_or(|wanted| wanted == kind)
+        self.route.as_ref().is_none_or(|wanted| wanted == route)
+            && self.kind.as_ref().is_none_or(|wanted| wanted == kind)
     }
 }
 
@@ -164,7 +168,9 @@ impl ReplayMark {
 
     /// Notes that all that `selection` takes before `end` is replayed.
     pub fn advance(&mut self, selection: &Selection, end: i64) {
-        self.replayed.retain(|(other, other_end)| *other_end > end || (other != selection && *selection != Selection::default()));
+        self.replayed.retain(|(other, other_end)| {
+            *other_end > end || (other != selection && *selection != Selection::default())
+        });
         self.replayed.push((selection.clone(), end));
     }
 
@@ -233,7 +239,10 @@ mod tests {
         let value = r#"{"weir":1,"topic_id":"00000000-0000-0000-0000-000000000000","replayed":[[{"route":"eu","kind":null},9]]}"#;
         assert_eq!(mark.to_value(), value);
         let mark = ReplayMark::from_value(value.as_bytes()).unwrap();
-        assert_eq!([("eu", 8), ("eu", 9), ("us", 8)].map(|(route, offset)| mark.covers(route, "rule", offset)), [true, false, false]);
+        assert_eq!(
+            [("eu", 8), ("eu", 9), ("us", 8)].map(|(route, offset)| mark.covers(route, "rule", offset)),
+            [true, false, false]
+        );
     }
 
     #[test]

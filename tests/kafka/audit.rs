@@ -63,10 +63,14 @@ fn repeats_fail_an_audit_only_under_exactly_once() {
 fn verify_keeps_to_its_range_of_times_and_names_what_it_cannot_check() {
     let scene = Scene::new(1);
     let day = 86_400_000;
-    let records: Vec<_> = (0..).zip(numbered(0..4, 1)).map(|(index, record)| record.at(1_767_225_600_000 + index * day)).collect();
+    let records: Vec<_> =
+        (0..).zip(numbered(0..4, 1)).map(|(index, record)| record.at(1_767_225_600_000 + index * day)).collect();
     scene.source.write(&records);
     scene.target.write(&records[1..3]);
-    assert_counts(&weir("verify", &scene.config(), &["--from", "2026-01-02", "--until", "2026-01-04"]).exits(0), &["2 matched"]);
+    assert_counts(
+        &weir("verify", &scene.config(), &["--from", "2026-01-02", "--until", "2026-01-04"]).exits(0),
+        &["2 matched"],
+    );
     assert_counts(&weir("verify", &scene.config(), &["--from", "2026-01-02"]).exits(1), &["1 missing"]);
 
     let outcome = weir("verify", &scene.config().transform("set $at = now()"), &[]).exits(0);
@@ -101,14 +105,23 @@ fn letters_are_listed_without_their_content_unless_it_is_asked_for() {
     assert_eq!(weir("dlq list", &config, &["--kind", "invalid_json"]).exits(0).output, "");
 
     let shown = weir("dlq list", &config, &["--values", "--route", "other"]).exits(0).output;
-    let expected = format!(r#""source":{{"topic":"{}","partition":0,"offset":0}},"key":"k","value":{{"card":"4111"}}"#, scene.source.name);
-    assert!(shown.lines().count() == 1 && shown.contains(r#""route":"other","kind":"rule""#) && shown.contains(&expected), "{shown}");
+    let expected = format!(
+        r#""source":{{"topic":"{}","partition":0,"offset":0}},"key":"k","value":{{"card":"4111"}}"#,
+        scene.source.name
+    );
+    assert!(
+        shown.lines().count() == 1 && shown.contains(r#""route":"other","kind":"rule""#) && shown.contains(&expected),
+        "{shown}"
+    );
 }
 
 #[test]
 fn a_replay_reaches_only_the_failed_route_and_only_once() {
     let scene = Scene::new(2);
-    let records: Vec<_> = stamped(numbered(0..20, 2)).into_iter().map(|record| record.with_header("weir.route", Some(b"theirs"))).collect();
+    let records: Vec<_> = stamped(numbered(0..20, 2))
+        .into_iter()
+        .map(|record| record.with_header("weir.route", Some(b"theirs")))
+        .collect();
     let (config, other) = (with_letters(&scene, &records), scene.beside_target("other"));
 
     assert!(weir("dlq replay", &config, &["--dry-run"]).exits(0).output.contains("Would replay 40 letters"));

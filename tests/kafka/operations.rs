@@ -76,7 +76,10 @@ fn an_outage_keeps_health_and_takes_readiness_with_its_cause() {
     scene.source.write(&records[100..]);
     weir.until("readiness to go", || get(&address, "/ready").0 == 503 && metric(&address, "lag_records", "") > 0.0);
     let reason = get(&address, "/ready").1;
-    assert!(reason.contains("route \"main\" has been failing since 20") && reason.contains(&proxy.brokers()[0]), "{reason}");
+    assert!(
+        reason.contains("route \"main\" has been failing since 20") && reason.contains(&proxy.brokers()[0]),
+        "{reason}"
+    );
     assert_eq!((get(&address, "/health").0, metric(&address, "route_up", "")), (200, 0.0));
     assert!(metric(&address, "retries_exhausted_total", "cluster=\"target\"") > 0.0);
 
@@ -124,14 +127,30 @@ fn the_page_draws_the_pipeline_in_a_browser_and_keeps_text_as_text() {
 
     let profile = tempfile::tempdir().unwrap();
     let mut browser = Command::new("chromium");
-    browser.args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]);
+    browser.args([
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]);
     browser.args(["--disable-component-update", "--disable-sync", "--virtual-time-budget=1500", "--dump-dom"]);
     // Chromium will not start as root with its sandbox on.
     browser.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    browser.arg(format!("--user-data-dir={}", profile.path().display())).arg(format!("http://{}/", weir.http_address()));
+    browser
+        .arg(format!("--user-data-dir={}", profile.path().display()))
+        .arg(format!("http://{}/", weir.http_address()));
     let page = String::from_utf8(browser.output().expect("chromium is installed").stdout).unwrap();
 
-    for text in [">running<", "1,234 delivered", &scene.target.name, "&lt;img src=x", "Envelope&lt;", "<path", &format!("{}/1", scene.source.name)] {
+    for text in [
+        ">running<",
+        "1,234 delivered",
+        &scene.target.name,
+        "&lt;img src=x",
+        "Envelope&lt;",
+        "<path",
+        &format!("{}/1", scene.source.name),
+    ] {
         assert!(page.contains(text), "no {text:?} in\n{page}");
     }
     assert!(!page.contains("<img") && !page.contains("planted-secret-key"));
@@ -170,7 +189,8 @@ fn systemd_hears_of_readiness_reloads_the_watchdog_and_the_stop() {
     socket.set_read_timeout(Some(weir_tests::PATIENCE)).unwrap();
     let hear = |state: &str| {
         let mut buffer = [0; 4096];
-        let messages = (0..1000).map(|_| socket.recv(&mut buffer).map(|len| String::from_utf8_lossy(&buffer[..len]).into_owned()).unwrap());
+        let messages = (0..1000)
+            .map(|_| socket.recv(&mut buffer).map(|len| String::from_utf8_lossy(&buffer[..len]).into_owned()).unwrap());
         messages.into_iter().find(|message| message.lines().any(|line| line == state)).expect(state)
     };
     // systemd names the process that the watchdog is for, which only that process's own shell can do here.
@@ -202,7 +222,11 @@ fn reloads_under_load_lose_and_repeat_nothing(delivery: impl Fn(Config) -> Confi
     let mut weir = config.start();
     let records = scene.source.feed(|| {
         scene.advance(&mut weir);
-        for next in [config.when("$n >= 0").with("engine.memory = '64MiB'"), config.route("rate_limit = '100000/s'"), config.and_route("added", "target", &added.name)] {
+        for next in [
+            config.when("$n >= 0").with("engine.memory = '64MiB'"),
+            config.route("rate_limit = '100000/s'"),
+            config.and_route("added", "target", &added.name),
+        ] {
             reload(&mut weir, &next);
             scene.advance(&mut weir);
         }

@@ -1,8 +1,8 @@
 //! A `weir` process.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -34,7 +34,13 @@ impl Weir {
     }
 
     /// Like [`Self::spawn_with`], through a `launcher` that executes the command line which follows it.
-    pub fn spawn_through(launcher: &[&str], command: &str, config: &Config, arguments: &[&str], variables: &[(&str, &str)]) -> Self {
+    pub fn spawn_through(
+        launcher: &[&str],
+        command: &str,
+        config: &Config,
+        arguments: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Self {
         let (directory, http) = (tempfile::tempdir().unwrap(), Port::free().unwrap());
         let file = write_config(&directory, &http, config);
         let mut words = launcher.iter().map(OsStr::new).chain([weir_binary(Profile::Debug).as_os_str()]);

@@ -29,8 +29,16 @@ impl Stored {
         }
         match key {
             Key::FirstRun => self.first_run_noted = value.is_some(),
-            Key::Position { topic, partition } => put(&mut self.positions, TopicPartition::new(topic, partition), value.map(Checkpoint::from_value).transpose()?),
-            Key::Replay { topic, partition } => put(&mut self.replays, TopicPartition::new(topic, partition), value.map(ReplayMark::from_value).transpose()?),
+            Key::Position { topic, partition } => put(
+                &mut self.positions,
+                TopicPartition::new(topic, partition),
+                value.map(Checkpoint::from_value).transpose()?,
+            ),
+            Key::Replay { topic, partition } => put(
+                &mut self.replays,
+                TopicPartition::new(topic, partition),
+                value.map(ReplayMark::from_value).transpose()?,
+            ),
             Key::Unknown => {}
         }
         Ok(())

@@ -61,6 +61,7 @@ pub async fn prepare(host: Rc<dyn Host>, pipeline: Arc<Pipeline>, extent: Extent
         starts = Some(list(Bound::Time(from_ms)).await?);
         warn_of_retention(starts.iter().flatten(), &list(Bound::Earliest).await?);
     } else {
+        source.persist(async || source.try_group(&pipeline.name).await).await?;
         source.persist(async || apply_start(&plan, &clients, &topic_ids).await).await?;
     }
     if extent != Extent::Forever {

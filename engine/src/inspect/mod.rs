@@ -1,7 +1,7 @@
 //! Looks at a pipeline's clusters without running it.
 
-mod probe;
 mod letters;
+mod probe;
 mod sample;
 mod verify;
 
@@ -14,8 +14,8 @@ use futures::channel::oneshot;
 use weir_config::Runtime;
 use weir_kafka::{Code, TopicPartition};
 
-pub use probe::{Finding, Verdict, probe};
 pub use letters::{Letter, Replay, Replayed, list_letters, replay_letters};
+pub use probe::{Finding, Verdict, probe};
 pub use sample::{OwnedRecord, sample};
 pub use verify::{Example, Fate, Progress, TargetReport, Verification, verify};
 
@@ -64,8 +64,12 @@ async fn stretches(client: &Client, topic: &Arc<str>, from: Bound) -> Result<Vec
             Err(code) => return Err(client.refused(code, Action::ReadTopic(topic))),
         };
         let partitions: Vec<_> = (0..count).map(|partition| TopicPartition::new(topic.clone(), partition)).collect();
-        let (starts, ends) = (client.list_offsets(&partitions, from).await?, client.list_offsets(&partitions, Bound::Stable).await?);
-        Ok(starts.into_iter().map(|(partition, start)| Stretch { offsets: start..ends[&partition], partition }).collect())
+        let (starts, ends) =
+            (client.list_offsets(&partitions, from).await?, client.list_offsets(&partitions, Bound::Stable).await?);
+        Ok(starts
+            .into_iter()
+            .map(|(partition, start)| Stretch { offsets: start..ends[&partition], partition })
+            .collect())
     };
     client.persist(attempt).await
 }

@@ -23,9 +23,13 @@ const ROUTE_COUNTERS: [Figure<RouteCounters>; 7] = [
     ("records_routed", "Records that the route chose.", |route| route.routed),
     ("records_transformed", "Records that the route changed.", |route| route.transformed),
     ("records_delivered", "Records that all in-sync replicas of the target acknowledged.", |route| route.delivered),
-    ("bytes_delivered", "Their bytes: compressed where batches were forwarded, otherwise not.", |route| route.delivered_bytes),
+    ("bytes_delivered", "Their bytes: compressed where batches were forwarded, otherwise not.", |route| {
+        route.delivered_bytes
+    }),
     ("dead_letters", "Dead letters that were acknowledged.", |route| route.dead_letters),
-    ("parse_failures", "Records that a rule needed as JSON, and that were not.", |route| route.bad_of(FailureKind::InvalidJson)),
+    ("parse_failures", "Records that a rule needed as JSON, and that were not.", |route| {
+        route.bad_of(FailureKind::InvalidJson)
+    }),
 ];
 
 const CLUSTER_COUNTERS: [Figure<ClusterCounters>; 3] = [
@@ -39,11 +43,16 @@ const PIPELINE_COUNTERS: [Figure<Status>; 5] = [
     ("commits_failed", "Offset commits and transactions that failed.", |status| status.commits_failed),
     ("reloads", "Reloads that took effect.", |status| status.reloads),
     ("reloads_failed", "Reloads that were refused.", |status| status.reloads_failed),
-    ("source_gaps", "Times that records were found to be gone from a source or a target.", |status| status.counters.gaps),
+    ("source_gaps", "Times that records were found to be gone from a source or a target.", |status| {
+        status.counters.gaps
+    }),
 ];
 
 pub fn encode(status: Status) -> String {
-    let mut registry = Registry::with_prefix_and_labels("weir", [("pipeline".into(), status.pipeline.name.clone().into())].into_iter());
+    let mut registry = Registry::with_prefix_and_labels(
+        "weir",
+        [("pipeline".into(), status.pipeline.name.clone().into())].into_iter(),
+    );
     registry.register_collector(Box::new(Metrics(status)));
     let mut out = String::new();
     text::encode(&mut out, &registry).expect("a string takes every write");
@@ -80,7 +89,11 @@ impl Collector for Metrics {
         self.encode_routes(out)?;
         for (name, help, value) in CLUSTER_COUNTERS {
             let clusters = status.pipeline.clusters.iter().zip(&status.counters.clusters);
-            out.counter(name, help, clusters.map(|(cluster, counters)| (vec![("cluster", cluster.name.clone())], value(counters))))?;
+            out.counter(
+                name,
+                help,
+                clusters.map(|(cluster, counters)| (vec![("cluster", cluster.name.clone())], value(counters))),
+            )?;
         }
         for (name, help, value) in PIPELINE_COUNTERS {
             out.counter(name, help, [(Vec::new(), value(status))])?;
@@ -91,7 +104,11 @@ impl Collector for Metrics {
             pools.map(|(pool, bytes)| (vec![("core", cpu.to_string()), ("pool", pool.into())], bytes as f64))
         });
         out.gauge("memory_used_bytes", "Buffers in use.", pools)?;
-        out.gauge("memory_budget_bytes", "The setting engine.memory.", [(Vec::new(), status.pipeline.engine.memory_bytes as f64)])?;
+        out.gauge(
+            "memory_budget_bytes",
+            "The setting engine.memory.",
+            [(Vec::new(), status.pipeline.engine.memory_bytes as f64)],
+        )?;
 
         let latencies = &status.counters.latencies;
         let bounds = LATENCY_BUCKETS_MS.iter().map(|&bound| bound as f64 / 1000.0).chain([f64::INFINITY]);
@@ -105,22 +122,43 @@ impl Collector for Metrics {
 impl Metrics {
     fn encode_source(&self, out: &mut Out<'_>) -> fmt::Result {
         let topics = || self.0.counters.topics.iter().map(|(name, topic)| (vec![("topic", name.to_string())], topic));
-        out.counter("records_consumed", "Committed records read from the source.", topics().map(|(labels, topic)| (labels, topic.records)))?;
-        out.counter("bytes_consumed", "Their bytes as fetched, so compressed.", topics().map(|(labels, topic)| (labels, topic.bytes)))?;
+        out.counter(
+            "records_consumed",
+            "Committed records read from the source.",
+            topics().map(|(labels, topic)| (labels, topic.records)),
+        )?;
+        out.counter(
+            "bytes_consumed",
+            "Their bytes as fetched, so compressed.",
+            topics().map(|(labels, topic)| (labels, topic.bytes)),
+        )?;
 
-        let partitions = || self.0.partitions.iter().map(|(name, shown)| (vec![("topic", name.topic.to_string()), ("partition", name.partition.to_string())], shown));
+        let partitions = || {
+            self.0.partitions.iter().map(|(name, shown)| {
+                (vec![("topic", name.topic.to_string()), ("partition", name.partition.to_string())], shown)
+            })
+        };
         let lags = partitions().filter_map(|(labels, shown)| Some((labels, shown.lag_records()? as f64)));
         out.gauge("lag_records", "Offsets up to the last stable one that are not yet safe on the targets.", lags)?;
         let ages = partitions().map(|(labels, shown)| (labels, shown.lag_ms as f64 / 1000.0));
         out.gauge("lag_seconds", "The age of the oldest batch that is not yet safe on the targets.", ages)?;
-        let hidden = partitions().filter_map(|(labels, shown)| Some((labels, (shown.high_watermark? - shown.last_stable?) as f64)));
-        out.gauge("source_unstable_records", "Offsets that an open transaction on the source keeps from being read.", hidden)
+        let hidden = partitions()
+            .filter_map(|(labels, shown)| Some((labels, (shown.high_watermark? - shown.last_stable?) as f64)));
+        out.gauge(
+            "source_unstable_records",
+            "Offsets that an open transaction on the source keeps from being read.",
+            hidden,
+        )
     }
 
     fn encode_routes(&self, out: &mut Out<'_>) -> fmt::Result {
         let status = &self.0;
         let labels = |route: usize, more: Option<(&'static str, &str)>| -> Labels {
-            [("route", status.pipeline.routes[route].name.as_str())].into_iter().chain(more).map(|(name, value)| (name, value.to_owned())).collect()
+            [("route", status.pipeline.routes[route].name.as_str())]
+                .into_iter()
+                .chain(more)
+                .map(|(name, value)| (name, value.to_owned()))
+                .collect()
         };
         let routes = || status.counters.routes.iter().enumerate();
         for (name, help, value) in ROUTE_COUNTERS {
@@ -132,12 +170,18 @@ impl Metrics {
             tiers.map(|(tier, records)| (labels(index, Some(("tier", &tier.to_string()))), records))
         });
         out.counter("records_by_tier", "Records by the most work that the route does on one.", tiers)?;
-        let bad = routes().flat_map(|(index, route)| FailureKind::ALL.map(|kind| (labels(index, Some(("kind", kind.as_str()))), route.bad_of(kind))));
+        let bad = routes().flat_map(|(index, route)| {
+            FailureKind::ALL.map(|kind| (labels(index, Some(("kind", kind.as_str()))), route.bad_of(kind)))
+        });
         out.counter("bad_records", "Records that failed on the route.", bad)?;
 
         let unmatched = routes().map(|(index, _)| (labels(index, None), status.unmatched_on(index).count() as f64));
         out.gauge("statements_unmatched", "Statements that have matched no record so far.", unmatched)?;
         let is_up = |route| status.outage_of(Subject::Route(route)).is_none_or(|outage| !outage.exhausted);
-        out.gauge("route_up", "0 while the route has used up [retry].", routes().map(|(index, _)| (labels(index, None), f64::from(is_up(index)))))
+        out.gauge(
+            "route_up",
+            "0 while the route has used up [retry].",
+            routes().map(|(index, _)| (labels(index, None), f64::from(is_up(index)))),
+        )
     }
 }

@@ -88,22 +88,27 @@ impl Snapshot {
             since_ms: Some(outage.since_ms),
             grave: outage.exhausted,
         };
-        let reload = status.reload_error.iter().map(|error| Problem { subject: "the last reload".into(), cause: error.to_string(), ..Problem::default() });
-        let routes = pipeline.routes.iter().zip(&counters.routes).enumerate().map(|(index, (route, counters))| RouteSnapshot {
-            name: route.name.clone(),
-            cluster: pipeline.clusters[route.cluster].name.clone(),
-            topic: route.topic.clone(),
-            tier: pipeline.tier(index).to_string(),
-            when: route.when.clone(),
-            transform: route.transform.clone(),
-            filtered: counters.filtered,
-            delivered: counters.delivered,
-            delivered_bytes: counters.delivered_bytes,
-            bad: counters.bad.values().sum(),
-            dead_letters: counters.dead_letters,
-            unmatched_statements: status.unmatched_on(index).map(String::from).collect(),
-            error: status.outage_of(Subject::Route(index)).map(|outage| outage.cause.clone()),
+        let reload = status.reload_error.iter().map(|error| Problem {
+            subject: "the last reload".into(),
+            cause: error.to_string(),
+            ..Problem::default()
         });
+        let routes =
+            pipeline.routes.iter().zip(&counters.routes).enumerate().map(|(index, (route, counters))| RouteSnapshot {
+                name: route.name.clone(),
+                cluster: pipeline.clusters[route.cluster].name.clone(),
+                topic: route.topic.clone(),
+                tier: pipeline.tier(index).to_string(),
+                when: route.when.clone(),
+                transform: route.transform.clone(),
+                filtered: counters.filtered,
+                delivered: counters.delivered,
+                delivered_bytes: counters.delivered_bytes,
+                bad: counters.bad.values().sum(),
+                dead_letters: counters.dead_letters,
+                unmatched_statements: status.unmatched_on(index).map(String::from).collect(),
+                error: status.outage_of(Subject::Route(index)).map(|outage| outage.cause.clone()),
+            });
         let partitions = status.partitions.iter().map(|(name, shown)| PartitionSnapshot {
             topic: name.topic.to_string(),
             partition: name.partition,
@@ -115,8 +120,14 @@ impl Snapshot {
             lag_records: shown.lag_records(),
             lag_ms: shown.lag_ms,
         });
-        let cores = status.cores.iter().map(|(&cpu, core)| CoreSnapshot { cpu, records: core.records, memory_bytes: core.memory.input_bytes + core.memory.output_bytes });
-        let plan = pipeline.plan().into_iter().map(|section| (section.title, section.rows.into_iter().map(|(label, text)| (label.to_owned(), text)).collect()));
+        let cores = status.cores.iter().map(|(&cpu, core)| CoreSnapshot {
+            cpu,
+            records: core.records,
+            memory_bytes: core.memory.input_bytes + core.memory.output_bytes,
+        });
+        let plan = pipeline.plan().into_iter().map(|section| {
+            (section.title, section.rows.into_iter().map(|(label, text)| (label.to_owned(), text)).collect())
+        });
         Self {
             name: pipeline.name.clone(),
             version: env!("CARGO_PKG_VERSION").into(),

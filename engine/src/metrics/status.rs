@@ -163,7 +163,11 @@ impl Status {
     }
 
     pub fn unmatched_on(&self, route: usize) -> impl Iterator<Item = &str> {
-        self.unmatched.iter().flatten().filter(move |(other, _)| *other == route).map(|(_, statement)| statement.as_str())
+        self.unmatched
+            .iter()
+            .flatten()
+            .filter(move |(other, _)| *other == route)
+            .map(|(_, statement)| statement.as_str())
     }
 
     /// Why the pipeline is not ready, a line for each reason; nothing if it is.
@@ -178,7 +182,8 @@ impl Status {
 
     /// Names a thread that no longer runs, by this machine's clock. An outage stops none.
     pub fn hung_thread(&self) -> Option<String> {
-        let is_silent = |updated_ms: i64| updated_ms > 0 && Timestamp::now().as_millisecond() - updated_ms > SILENCE_MS_MAX;
+        let is_silent =
+            |updated_ms: i64| updated_ms > 0 && Timestamp::now().as_millisecond() - updated_ms > SILENCE_MS_MAX;
         let is_working = |cpu: usize| self.partitions.values().any(|shown| shown.cpu == cpu);
         let core = self.cores.iter().find(|(cpu, core)| is_silent(core.updated_ms) && is_working(**cpu));
         let control = is_silent(self.updated_ms).then(|| "the control thread has hung".to_owned());
@@ -187,8 +192,11 @@ impl Status {
 
     /// How many of its offsets a bounded run has got through, and how many it has.
     pub fn progress(&self) -> (u64, u64) {
-        let spans = self.partitions.values().filter_map(|shown| Some((shown.safe? - shown.start?, shown.end? - shown.start?)));
-        spans.fold((0, 0), |sums, (done, total)| (sums.0 + done.max(0).cast_unsigned(), sums.1 + total.max(0).cast_unsigned()))
+        let spans =
+            self.partitions.values().filter_map(|shown| Some((shown.safe? - shown.start?, shown.end? - shown.start?)));
+        spans.fold((0, 0), |sums, (done, total)| {
+            (sums.0 + done.max(0).cast_unsigned(), sums.1 + total.max(0).cast_unsigned())
+        })
     }
 
     /// Such as `route "eu"`.

@@ -159,7 +159,9 @@ pub async fn new_topic<'a>(
     role: &TopicRole,
 ) -> Result<NewTopic<'a>, ClientError> {
     let source = &clients[plan.pipeline.source.cluster];
-    let settings = |pairs: &[(&str, &str)]| TopicSettings(pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect());
+    let settings = |pairs: &[(&str, &str)]| {
+        TopicSettings(pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect())
+    };
     let (partitions, settings) = match role {
         TopicRole::Target { like, .. } => {
             let partitions =

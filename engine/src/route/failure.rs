@@ -14,6 +14,9 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
+    pub const ALL: [Self; 7] =
+        [Self::InvalidJson, Self::Rule, Self::Topic, Self::TooLarge, Self::Timestamp, Self::Refused, Self::Outage];
+
     /// Its name in dead letters and metrics.
     pub fn as_str(self) -> &'static str {
         match self {

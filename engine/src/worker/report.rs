@@ -54,8 +54,21 @@ impl Worker {
             input_bytes: self.budget.input.pool.used_bytes(),
             output_bytes: self.budget.output.pool.used_bytes(),
         };
-        let unmatched = self.routing.router.unmatched_statements().map(|unmatched| (unmatched.route, unmatched.statement.to_owned())).collect();
+        let unmatched = self
+            .routing
+            .router
+            .unmatched_statements()
+            .map(|(route, statement)| (route, statement.to_owned()))
+            .collect();
         let ended = std::mem::take(&mut self.ended);
-        (self.notify)(Notice::Report(Box::new(Report { cpu: self.cpu, lanes, ended, counters, outages, memory, unmatched })));
+        (self.notify)(Notice::Report(Box::new(Report {
+            cpu: self.cpu,
+            lanes,
+            ended,
+            counters,
+            outages,
+            memory,
+            unmatched,
+        })));
     }
 }

@@ -196,7 +196,14 @@ impl Walk<'_> {
                     break 'chunk;
                 }
                 if self.times.is_none_or(|times| times.contains(&view.timestamp)) {
-                    route_view(self.router, (source, &view), &mut headers, now_ms, selected, &mut dispatch.outlet(&view));
+                    route_view(
+                        self.router,
+                        (source, &view),
+                        &mut headers,
+                        now_ms,
+                        selected,
+                        &mut dispatch.outlet(&view),
+                    );
                     if dispatch.halts_at_record() {
                         self.offsets.start = view.offset;
                         return Ok(());

@@ -88,7 +88,9 @@ impl RouteWire {
         let partitioner = plan.pipeline.routes[route].partitioner;
         Self {
             producer,
-            target: plan.target_of(route, source_topic).and_then(|name| sink.producers[producer].target(&name, &role).ok()),
+            target: plan
+                .target_of(route, source_topic)
+                .and_then(|name| sink.producers[producer].target(&name, &role).ok()),
             role,
             placer: Placer { partitioner, edits_key: plan.pipeline.program.plan(route).edits_key },
             may_forward: false,
@@ -111,7 +113,9 @@ impl RouteWire {
         let target = match (output.topic, self.target) {
             (Some(name), _) => producer.target(name, &self.role)?,
             (None, Some(target)) => target,
-            (None, None) => return Err(Failure { kind: FailureKind::Topic, message: "the route names no legal topic".into() }),
+            (None, None) => {
+                return Err(Failure { kind: FailureKind::Topic, message: "the route names no legal topic".into() });
+            }
         };
         let item = Item {
             origin,
@@ -130,7 +134,9 @@ impl RouteWire {
 pub fn body_of<'a>(output: &Output<'_>, record: &RecordView<'a>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
     match output.headers {
         _ if output.untouched => return record.body,
-        Some(headers) => encode_body(scratch, output.key, output.value, headers.iter().map(|header| (header.name, header.value))),
+        Some(headers) => {
+            encode_body(scratch, output.key, output.value, headers.iter().map(|header| (header.name, header.value)))
+        }
         None => encode_body(scratch, output.key, output.value, record.headers()),
     }
     scratch

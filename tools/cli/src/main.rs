@@ -5,8 +5,8 @@ mod envelope;
 mod exit;
 mod lines;
 mod logging;
-mod rehearsal;
 mod progress;
+mod rehearsal;
 mod systemd;
 mod terminal;
 

@@ -18,7 +18,14 @@ pub struct Notifier {
 
 impl Notifier {
     pub fn new() -> Self {
-        Self { watchdog: sd_notify::watchdog_enabled(), last_ping: None, is_ready: false, is_stopping: false, reloading_after: None, text: String::new() }
+        Self {
+            watchdog: sd_notify::watchdog_enabled(),
+            last_ping: None,
+            is_ready: false,
+            is_stopping: false,
+            reloading_after: None,
+            text: String::new(),
+        }
     }
 
     /// How often the watchdog wants to hear, with room to spare.
@@ -35,9 +42,16 @@ impl Notifier {
 
     pub fn update(&mut self, status: &Status) {
         self.reloading_after.take_if(|before| status.reloads + status.reloads_failed > *before);
-        let text = status.unreadiness().into_iter().next().unwrap_or_else(|| format!("running on {} partitions", status.partitions.len()));
+        let text = status
+            .unreadiness()
+            .into_iter()
+            .next()
+            .unwrap_or_else(|| format!("running on {} partitions", status.partitions.len()));
         let mut states = Vec::new();
-        if status.phase == Phase::Running && self.reloading_after.is_none() && !std::mem::replace(&mut self.is_ready, true) {
+        if status.phase == Phase::Running
+            && self.reloading_after.is_none()
+            && !std::mem::replace(&mut self.is_ready, true)
+        {
             states.push(NotifyState::Ready);
         }
         if matches!(status.phase, Phase::Stopping | Phase::Stopped) && !std::mem::replace(&mut self.is_stopping, true) {

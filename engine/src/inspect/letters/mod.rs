@@ -40,12 +40,14 @@ impl Letter {
         let mut record = OwnedRecord::new(&TopicPartition::new("", 0), view);
         // The source's own headers come first, and may have the same names.
         let added = record.headers.split_off(record.headers.len().checked_sub(LETTER_HEADERS.len())?);
-        let values = added.into_iter().zip(LETTER_HEADERS).map(|((name, value), expected)| {
-            String::from_utf8(value.filter(|_| name == expected.as_bytes())?).ok()
-        });
+        let values = added
+            .into_iter()
+            .zip(LETTER_HEADERS)
+            .map(|((name, value), expected)| String::from_utf8(value.filter(|_| name == expected.as_bytes())?).ok());
         let values: Vec<_> = values.collect::<Option<_>>()?;
         let [error, kind, route, topic, partition, offset, timestamp] = values.try_into().ok()?;
-        (record.partition, record.offset, record.timestamp) = (partition.parse().ok()?, offset.parse().ok()?, timestamp.parse().ok()?);
+        (record.partition, record.offset, record.timestamp) =
+            (partition.parse().ok()?, offset.parse().ok()?, timestamp.parse().ok()?);
         let source = TopicPartition::new(topic.as_str(), record.partition);
         record.topic = topic;
         let is_replayed = mark.covers(&route, &kind, view.offset);
@@ -54,7 +56,11 @@ impl Letter {
 }
 
 /// Shows `visit` the letters that `selection` takes, oldest first. It writes and commits nothing.
-pub fn list_letters(pipeline: &Pipeline, selection: Selection, mut visit: impl FnMut(Letter) + Send + 'static) -> Result<(), EngineError> {
+pub fn list_letters(
+    pipeline: &Pipeline,
+    selection: Selection,
+    mut visit: impl FnMut(Letter) + Send + 'static,
+) -> Result<(), EngineError> {
     let pipeline = Arc::new(pipeline.clone());
     super::block_on(async move |host| {
         let (plan, clients) = connect(&host, pipeline.clone(), Extent::UntilEnd, [pipeline.dlq.cluster].into()).await?;
@@ -67,7 +73,11 @@ pub fn list_letters(pipeline: &Pipeline, selection: Selection, mut visit: impl F
     })
 }
 
-pub(super) async fn for_each_letter(plan: &Plan, clients: &Clients, mut visit: impl FnMut(Letter)) -> Result<(), ClientError> {
+pub(super) async fn for_each_letter(
+    plan: &Plan,
+    clients: &Clients,
+    mut visit: impl FnMut(Letter),
+) -> Result<(), ClientError> {
     for (stretch, mark) in letter_logs(plan, clients).await? {
         let reader = stretch.reader(&clients[plan.pipeline.dlq.cluster]);
         reader.read_to_end(|view| Letter::parse(&view, &mark).into_iter().for_each(&mut visit)).await?;

@@ -16,7 +16,7 @@ use crate::checkpoint::{Key, Selection};
 use crate::client::ClientError;
 use crate::control::connect;
 use crate::host::Host;
-use crate::inspect::{block_on};
+use crate::inspect::block_on;
 use crate::lane::{Cargo, LaneId, Origin};
 use crate::memory::Pool;
 use crate::plan::{Clients, Plan, TopicRole, prepare_topic};
@@ -49,7 +49,8 @@ pub struct Replayed {
 pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, EngineError> {
     let pipeline = Arc::new(pipeline.clone());
     block_on(async move |host| {
-        let (plan, clients) = connect(&host, pipeline.clone(), Extent::UntilEnd, Plan::used_clusters(&pipeline)).await?;
+        let (plan, clients) =
+            connect(&host, pipeline.clone(), Extent::UntilEnd, Plan::used_clusters(&pipeline)).await?;
         let (letterbox, mut decoder) = (&clients[pipeline.dlq.cluster], Decoder::default());
         let logs = letter_logs(&plan, &clients).await?;
         let is_due = |letter: &Letter| !letter.is_replayed && replay.selection.takes(&letter.route, &letter.kind);
@@ -57,7 +58,9 @@ pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, E
         // A first pass finds all that speaks against the replay, before anything is written.
         let mut rehearsal = Rehearsal::new(&plan, host.epoch_ms());
         for (log, mark) in &logs {
-            let letters = |view: RecordView<'_>| Letter::parse(&view, mark).filter(is_due).into_iter().for_each(|letter| rehearsal.take(&letter));
+            let letters = |view: RecordView<'_>| {
+                Letter::parse(&view, mark).filter(is_due).into_iter().for_each(|letter| rehearsal.take(&letter))
+            };
             log.reader(letterbox).read_to_end(letters).await?;
         }
         rehearsal.check(&clients, replay.allow_stale).await?;
@@ -66,7 +69,11 @@ pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, E
         }
 
         let marks = TopicPartition::new(pipeline.checkpoints_topic(), 0);
-        letterbox.persist(async || Ok(prepare_topic(&plan, &clients, pipeline.dlq.cluster, &marks.topic, &TopicRole::Checkpoints).await?)).await?;
+        letterbox
+            .persist(async || {
+                Ok(prepare_topic(&plan, &clients, pipeline.dlq.cluster, &marks.topic, &TopicRole::Checkpoints).await?)
+            })
+            .await?;
         let mut courier = Courier::new(host, &plan, &clients);
         for (log, mut mark) in logs {
             let mut reader = log.reader(letterbox);
@@ -77,7 +84,9 @@ pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, E
                     courier.deliver(&page).await?;
                     mark.advance(&replay.selection, reader.position());
                     let (key, value) = (Key::replay(&log.partition).encode(), mark.to_value());
-                    letterbox.persist(async || letterbox.write_record(&marks, key.as_bytes(), value.as_bytes()).await).await?;
+                    letterbox
+                        .persist(async || letterbox.write_record(&marks, key.as_bytes(), value.as_bytes()).await)
+                        .await?;
                 }
             }
         }
@@ -86,7 +95,13 @@ pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, E
 }
 
 /// Runs one letter's source record through its route. `None` if the pipeline no longer has that route.
-fn route_letter(router: &mut Router, plan: &Plan, letter: &Letter, now_ms: i64, mut take: impl FnMut(usize, &RecordView<'_>, Result<&Output<'_>, Failure>)) -> Option<()> {
+fn route_letter(
+    router: &mut Router,
+    plan: &Plan,
+    letter: &Letter,
+    now_ms: i64,
+    mut take: impl FnMut(usize, &RecordView<'_>, Result<&Output<'_>, Failure>),
+) -> Option<()> {
     struct Relay<'a, F>(&'a RecordView<'a>, F);
     impl<F: FnMut(usize, &RecordView<'_>, Result<&Output<'_>, Failure>)> Outlet for Relay<'_, F> {
         fn write(&mut self, route: usize, output: &Output<'_>) {
@@ -99,7 +114,16 @@ fn route_letter(router: &mut Router, plan: &Plan, letter: &Letter, now_ms: i64, 
     }
     let selected: Vec<_> = plan.pipeline.routes.iter().map(|route| route.name == letter.route).collect();
     selected.contains(&true).then(|| {
-        with_view(letter, |view| route_view(router, (&letter.source, view), &mut HeaderList::new(), now_ms, &selected, &mut Relay(view, &mut take)));
+        with_view(letter, |view| {
+            route_view(
+                router,
+                (&letter.source, view),
+                &mut HeaderList::new(),
+                now_ms,
+                &selected,
+                &mut Relay(view, &mut take),
+            )
+        });
     })
 }
 
@@ -122,7 +146,14 @@ struct Rehearsal<'a> {
 
 impl<'a> Rehearsal<'a> {
     fn new(plan: &'a Plan, now_ms: i64) -> Self {
-        Self { plan, router: Router::new(&plan.pipeline), now_ms, counts: Replayed::default(), targets: BTreeSet::new(), unknown_route: None }
+        Self {
+            plan,
+            router: Router::new(&plan.pipeline),
+            now_ms,
+            counts: Replayed::default(),
+            targets: BTreeSet::new(),
+            unknown_route: None,
+        }
     }
 
     fn take(&mut self, letter: &Letter) {
@@ -130,8 +161,12 @@ impl<'a> Rehearsal<'a> {
         let routed = route_letter(&mut self.router, self.plan, letter, self.now_ms, |route, _, result| {
             is_taken = true;
             *(if result.is_ok() { &mut self.counts.delivered } else { &mut self.counts.failed }) += 1;
-            let topic = result.ok().and_then(|output| output.topic.map(String::from).or_else(|| self.plan.target_of(route, &letter.source.topic)));
-            self.targets.extend(topic.map(|topic| (self.plan.pipeline.routes[route].cluster, topic, letter.source.topic.clone())));
+            let topic = result.ok().and_then(|output| {
+                output.topic.map(String::from).or_else(|| self.plan.target_of(route, &letter.source.topic))
+            });
+            self.targets.extend(
+                topic.map(|topic| (self.plan.pipeline.routes[route].cluster, topic, letter.source.topic.clone())),
+            );
         });
         self.counts.filtered += u64::from(!is_taken);
         if routed.is_none() {
@@ -142,16 +177,23 @@ impl<'a> Rehearsal<'a> {
     async fn check(&self, clients: &Clients, allow_stale: bool) -> Result<(), EngineError> {
         let refuse = |message: String| Err(EngineError::new(ErrorKind::Setup, message));
         if let Some(route) = &self.unknown_route {
-            return refuse(format!("there are letters of route {route:?}, which this file does not have; bring it back, or pick others with --route"));
+            return refuse(format!(
+                "there are letters of route {route:?}, which this file does not have; bring it back, or pick others with --route"
+            ));
         }
         for (cluster, topic, like) in self.targets.iter().filter(|_| !allow_stale) {
             let settings = match clients[*cluster].topic_settings(topic).await {
-                Err(error) if error.code() == Some(Code::UNKNOWN_TOPIC_OR_PARTITION) => clients[self.plan.pipeline.source.cluster].topic_settings(like).await,
+                Err(error) if error.code() == Some(Code::UNKNOWN_TOPIC_OR_PARTITION) => {
+                    clients[self.plan.pipeline.source.cluster].topic_settings(like).await
+                }
                 settings => settings,
             };
-            let danger = "an old record would replace any newer one of its key; pass --allow-stale to replay all the same";
+            let danger =
+                "an old record would replace any newer one of its key; pass --allow-stale to replay all the same";
             match settings {
-                Ok(settings) if settings.compacts() => return refuse(format!("topic {topic:?} is compacted, so {danger}")),
+                Ok(settings) if settings.compacts() => {
+                    return refuse(format!("topic {topic:?} is compacted, so {danger}"));
+                }
                 Ok(_) => {}
                 Err(error) => return refuse(format!("{error}; if the target is compacted, {danger}")),
             }
@@ -176,18 +218,29 @@ impl Courier {
     fn new(host: Rc<dyn Host>, plan: &Arc<Plan>, clients: &Clients) -> Self {
         let mut sink = Sink::new(plan.clone(), clients.clone(), Pool::new(IDLE_OUTPUT_BYTES), host.now());
         let producers = (0..clients.len()).map(|cluster| sink.add_producer(cluster, None)).collect();
-        Self { host, router: Router::new(&plan.pipeline), letters: Letters::new(plan), sink, producers, counts: Replayed::default(), unsettled: 0 }
+        Self {
+            host,
+            router: Router::new(&plan.pipeline),
+            letters: Letters::new(plan),
+            sink,
+            producers,
+            counts: Replayed::default(),
+            unsettled: 0,
+        }
     }
 
     /// Returns when every letter is written, filtered, or has a new letter.
     async fn deliver(&mut self, page: &[Letter]) -> Result<(), EngineError> {
         let plan = self.sink.shared.plan.clone();
         let source = self.sink.shared.clients[plan.pipeline.source.cluster].clone();
-        let topics: Vec<_> = page.iter().map(|letter| letter.source.topic.clone()).collect::<BTreeSet<_>>().into_iter().collect();
+        let topics: Vec<_> =
+            page.iter().map(|letter| letter.source.topic.clone()).collect::<BTreeSet<_>>().into_iter().collect();
         source.persist(async || source.refresh(Some(&topics)).await).await?;
         for (index, letter) in (0..).zip(page) {
-            let partition_count = source.view().topic(&letter.source.topic).map_or(0, |topic| topic.leaders.len() as u32);
-            let provenance = Provenance { partition: letter.source.partition.cast_unsigned(), partition_count, sticky: 0 };
+            let partition_count =
+                source.view().topic(&letter.source.topic).map_or(0, |topic| topic.leaders.len() as u32);
+            let provenance =
+                Provenance { partition: letter.source.partition.cast_unsigned(), partition_count, sticky: 0 };
             if let Some((route, bytes)) = self.send(index, letter, provenance)?
                 && let Some(limiter) = &plan.limiters[route]
             {
@@ -202,13 +255,25 @@ impl Courier {
     }
 
     /// Gives the route and size of the record, if one was queued.
-    fn send(&mut self, index: u64, letter: &Letter, provenance: Provenance) -> Result<Option<(usize, usize)>, EngineError> {
+    fn send(
+        &mut self,
+        index: u64,
+        letter: &Letter,
+        provenance: Provenance,
+    ) -> Result<Option<(usize, usize)>, EngineError> {
         let (plan, now_ms, mut result) = (self.sink.shared.plan.clone(), self.host.epoch_ms(), None);
         route_letter(&mut self.router, &plan, letter, now_ms, |route, view, output| {
-            let wire = RouteWire::new(route, &letter.source.topic, self.producers[plan.pipeline.routes[route].cluster], &mut self.sink);
+            let wire = RouteWire::new(
+                route,
+                &letter.source.topic,
+                self.producers[plan.pipeline.routes[route].cluster],
+                &mut self.sink,
+            );
             let origin = Origin { lane: LaneId::default(), chunk: index, cargo: Cargo::Routed(route) };
             // Letters do not say how their source batch was compressed, and only a compressed record may fit.
-            let sent = output.and_then(|output| wire.send(origin, view, output, (provenance, Codec::Lz4), &mut Vec::new(), &mut self.sink));
+            let sent = output.and_then(|output| {
+                wire.send(origin, view, output, (provenance, Codec::Lz4), &mut Vec::new(), &mut self.sink)
+            });
             result = Some((route, sent));
         });
         match result {
@@ -223,7 +288,8 @@ impl Courier {
     }
 
     fn write_again(&mut self, route: usize, index: u64, letter: &Letter, failure: &Failure) -> Result<(), EngineError> {
-        let bad = BadRecord { route, stage: Stage::Replay, source: &letter.source, offset: letter.record.offset, failure };
+        let bad =
+            BadRecord { route, stage: Stage::Replay, source: &letter.source, offset: letter.record.offset, failure };
         let origin = Origin { lane: LaneId::default(), chunk: index, cargo: Cargo::Letter(route) };
         let producer = self.producers[self.sink.shared.plan.pipeline.dlq.cluster];
         self.sink.shared.now_ms = self.host.epoch_ms();
@@ -267,7 +333,13 @@ impl Courier {
             Settlement::Failed(ticket, failure) => {
                 let (letter, Origin { chunk, cargo, .. }) = (&page[ticket.origin.chunk as usize], ticket.origin);
                 let (Cargo::Routed(route) | Cargo::Letter(route)) = cargo else { return Ok(()) };
-                let bad = BadRecord { route, stage: Stage::Replay, source: &letter.source, offset: ticket.first_offset, failure: &failure };
+                let bad = BadRecord {
+                    route,
+                    stage: Stage::Replay,
+                    source: &letter.source,
+                    offset: ticket.first_offset,
+                    failure: &failure,
+                };
                 self.unsettled -= 1;
                 match cargo {
                     Cargo::Letter(_) => Err(bad.halt_for_letter(&plan)),

@@ -108,7 +108,12 @@ struct Leftovers {
 }
 
 /// Each of its four sorts uses `memory_bytes`.
-pub fn compare(expected: Sorted<Print>, actual: Sorted<Print>, memory_bytes: usize, report: &mut impl FnMut(Found)) -> io::Result<()> {
+pub fn compare(
+    expected: Sorted<Print>,
+    actual: Sorted<Print>,
+    memory_bytes: usize,
+    report: &mut impl FnMut(Found),
+) -> io::Result<()> {
     let mut left = Leftovers {
         expected: Sorter::new(memory_bytes),
         actual: Sorter::new(memory_bytes),
@@ -125,7 +130,12 @@ fn found(fate: Fate, expected: Option<&Print>, actual: Option<&Print>) -> Found 
     Found { fate, target, source: expected.map(|print| print.place), written: actual.map(|print| print.place) }
 }
 
-fn pair_equals(mut expected: Sorted<Print>, mut actual: Sorted<Print>, left: &mut Leftovers, report: &mut impl FnMut(Found)) -> io::Result<()> {
+fn pair_equals(
+    mut expected: Sorted<Print>,
+    mut actual: Sorted<Print>,
+    left: &mut Leftovers,
+    report: &mut impl FnMut(Found),
+) -> io::Result<()> {
     let (mut previous, mut history) = (None, None::<KeyHistory>);
     while let Some(wanted) = expected.next_entry()? {
         while let Some(unasked) = actual.next_if(|actual| actual.whole() < wanted.whole())? {
@@ -141,7 +151,13 @@ fn pair_equals(mut expected: Sorted<Print>, mut actual: Sorted<Print>, left: &mu
                 report(found(Fate::Matched, Some(&wanted), Some(&copy)));
                 if is_unique && !wanted.has(Print::LETTERED) {
                     let Place { log: source_log, offset: source_offset } = wanted.place;
-                    left.arrivals.push(Arrival { target: wanted.target, source_log, route: wanted.route.into(), written: copy.place, source_offset });
+                    left.arrivals.push(Arrival {
+                        target: wanted.target,
+                        source_log,
+                        route: wanted.route.into(),
+                        written: copy.place,
+                        source_offset,
+                    });
                 }
             }
             None => left.expected.push(wanted),
@@ -155,7 +171,13 @@ fn pair_equals(mut expected: Sorted<Print>, mut actual: Sorted<Print>, left: &mu
         if let Some(complete) = history.take_if(|history| (history.target, history.key) != wanted.key_group()) {
             left.keys.push(complete);
         }
-        let history = history.get_or_insert(KeyHistory { target: wanted.target, key: wanted.key, last: wanted.place, is_mixed: 0, matched: 0 });
+        let history = history.get_or_insert(KeyHistory {
+            target: wanted.target,
+            key: wanted.key,
+            last: wanted.place,
+            is_mixed: 0,
+            matched: 0,
+        });
         history.is_mixed |= u32::from(history.last.log != wanted.place.log);
         history.matched |= u32::from(copy.is_some());
         if !wanted.has(Print::LETTERED) || copy.is_some() {
@@ -173,7 +195,9 @@ fn pair_equals(mut expected: Sorted<Print>, mut actual: Sorted<Print>, left: &mu
 fn check_order(mut arrivals: Sorted<Arrival>, report: &mut impl FnMut(Found)) -> io::Result<()> {
     let path = |arrival: &Arrival| (arrival.target, arrival.source_log, arrival.route, arrival.written.log);
     while let Some(arrival) = arrivals.next_entry()? {
-        if let Some(late) = arrivals.peek().filter(|next| path(next) == path(&arrival) && next.source_offset < arrival.source_offset) {
+        if let Some(late) =
+            arrivals.peek().filter(|next| path(next) == path(&arrival) && next.source_offset < arrival.source_offset)
+        {
             let source = Some(Place { log: late.source_log, offset: late.source_offset });
             report(Found { fate: Fate::Reordered, target: late.target, source, written: Some(late.written) });
         }
@@ -181,10 +205,18 @@ fn check_order(mut arrivals: Sorted<Arrival>, report: &mut impl FnMut(Found)) ->
     Ok(())
 }
 
-fn explain_rest(mut expected: Sorted<Print>, mut actual: Sorted<Print>, mut keys: Sorted<KeyHistory>, report: &mut impl FnMut(Found)) -> io::Result<()> {
+fn explain_rest(
+    mut expected: Sorted<Print>,
+    mut actual: Sorted<Print>,
+    mut keys: Sorted<KeyHistory>,
+    report: &mut impl FnMut(Found),
+) -> io::Result<()> {
     loop {
-        let is_actual_first = actual.peek().is_some_and(|actual| expected.peek().is_none_or(|next| actual.identity() < next.identity()));
-        let Some(print) = (if is_actual_first { actual.next_entry()? } else { expected.next_entry()? }) else { return Ok(()) };
+        let is_actual_first =
+            actual.peek().is_some_and(|actual| expected.peek().is_none_or(|next| actual.identity() < next.identity()));
+        let Some(print) = (if is_actual_first { actual.next_entry()? } else { expected.next_entry()? }) else {
+            return Ok(());
+        };
         let history = keys.seek(|history| (history.target, history.key).cmp(&print.key_group()))?;
         let history = history.filter(|_| print.key != 0 && print.has(Print::OTHER_SIDE_COMPACTS));
         if is_actual_first {
@@ -194,7 +226,11 @@ fn explain_rest(mut expected: Sorted<Print>, mut actual: Sorted<Print>, mut keys
             continue;
         }
         let is_compacted = history.is_some_and(|history| {
-            let is_replaced = if history.is_mixed == 0 { print.place < history.last } else { print.place < history.last || history.matched != 0 };
+            let is_replaced = if history.is_mixed == 0 {
+                print.place < history.last
+            } else {
+                print.place < history.last || history.matched != 0
+            };
             is_replaced || (print.has(Print::EXPIRED_TOMBSTONE) && history.matched == 0)
         });
         let stand_in = actual.next_if(|actual| !print.has(Print::LETTERED) && actual.identity() == print.identity())?;
@@ -218,12 +254,23 @@ mod tests {
             let mut sorter = Sorter::new(200);
             for (offset, &(key, value)) in (0..).zip(records) {
                 let place = Place { log, offset };
-                sorter.push(Print { target: 0, key, timestamp: key as i64, content: [key, value], place, route: 0, flags });
+                sorter.push(Print {
+                    target: 0,
+                    key,
+                    timestamp: key as i64,
+                    content: [key, value],
+                    place,
+                    route: 0,
+                    flags,
+                });
             }
             sorter.finish().unwrap()
         };
         let mut all = Vec::new();
-        compare(sorted(source, 0), sorted(target, 1), 200, &mut |found| all.push((found.fate, found.source.map(|place| place.offset)))).unwrap();
+        compare(sorted(source, 0), sorted(target, 1), 200, &mut |found| {
+            all.push((found.fate, found.source.map(|place| place.offset)))
+        })
+        .unwrap();
         all.retain(|(fate, _)| *fate != Fate::Matched);
         all.sort();
         all
@@ -233,7 +280,13 @@ mod tests {
     fn each_kind_of_fault_is_found_once() {
         let source: Vec<_> = (1..=8).map(|key| (key, 0)).collect();
         let target = [(1, 0), (3, 0), (3, 0), (6, 0), (4, 0), (5, 0), (7, 9), (8, 0), (9, 0)];
-        let expected = [(Fate::Missing, Some(1)), (Fate::Repeated, Some(2)), (Fate::Reordered, Some(3)), (Fate::Different, Some(6)), (Fate::Foreign, None)];
+        let expected = [
+            (Fate::Missing, Some(1)),
+            (Fate::Repeated, Some(2)),
+            (Fate::Reordered, Some(3)),
+            (Fate::Different, Some(6)),
+            (Fate::Foreign, None),
+        ];
         assert_eq!(fates(&source, &target, 0), expected);
     }
 

@@ -62,7 +62,10 @@ impl Habits {
     async fn of(client: &Client, topic: &str) -> Self {
         let settings = client.topic_settings(topic).await.unwrap_or_default();
         let tombstone_ms = settings.number("delete.retention.ms").unwrap_or(0);
-        Self { tombstone_ms: settings.compacts().then_some(tombstone_ms), overwrites_time: settings.overwrites_timestamps() }
+        Self {
+            tombstone_ms: settings.compacts().then_some(tombstone_ms),
+            overwrites_time: settings.overwrites_timestamps(),
+        }
     }
 }
 
@@ -95,13 +98,21 @@ struct Collector<'a> {
 impl Collector<'_> {
     fn push(&mut self, route: usize, topic: Option<&str>, print: Option<Print>, is_tombstone: bool) {
         let topic = topic.map(Arc::from).or_else(|| self.fixed_topics[route].clone());
-        self.routed.prints.push(Unplaced { route, topic, print, offset: self.record.offset, is_inside: self.is_inside, is_tombstone });
+        self.routed.prints.push(Unplaced {
+            route,
+            topic,
+            print,
+            offset: self.record.offset,
+            is_inside: self.is_inside,
+            is_tombstone,
+        });
     }
 }
 
 impl Outlet for Collector<'_> {
     fn write(&mut self, route: usize, output: &Output<'_>) {
-        let print = fingerprint(self.seed, output.key, body_of(output, self.record, &mut self.routed.body), output.timestamp);
+        let print =
+            fingerprint(self.seed, output.key, body_of(output, self.record, &mut self.routed.body), output.timestamp);
         self.push(route, output.topic, Some(print), output.value.is_none());
     }
 
@@ -116,12 +127,21 @@ fn fingerprint(seed: u64, key: Option<&[u8]>, body: &[u8], timestamp: i64) -> Pr
 }
 
 impl Audit {
-    pub async fn new(plan: Arc<Plan>, clients: Clients, times: Option<Range<i64>>, sort_bytes: usize, progress: Progress) -> Result<Self, ClientError> {
+    pub async fn new(
+        plan: Arc<Plan>,
+        clients: Clients,
+        times: Option<Range<i64>>,
+        sort_bytes: usize,
+        progress: Progress,
+    ) -> Result<Self, ClientError> {
         let pipeline = &plan.pipeline;
         let source = &clients[pipeline.source.cluster];
         let (mut sources, mut source_compacts) = (Vec::new(), false);
         for topic in Sources::discover(pipeline, source).await?.names() {
-            sources.extend(stretches(source, &topic, times.as_ref().map_or(Bound::Earliest, |times| Bound::Time(times.start))).await?);
+            sources.extend(
+                stretches(source, &topic, times.as_ref().map_or(Bound::Earliest, |times| Bound::Time(times.start)))
+                    .await?,
+            );
             source_compacts |= Habits::of(source, &topic).await.tombstone_ms.is_some();
         }
         let logs: Vec<_> = sources.iter().map(|stretch| stretch.partition.clone()).collect();
@@ -130,9 +150,14 @@ impl Audit {
 
         let reads_clock = |route: usize| pipeline.program.plan(route).reads_clock;
         let routes = 0..pipeline.routes.len();
-        let is_unverifiable = |&route: &usize| reads_clock(route) || (pipeline.routes[route].otherwise && routes.clone().any(reads_clock));
+        let is_unverifiable = |&route: &usize| {
+            reads_clock(route) || (pipeline.routes[route].otherwise && routes.clone().any(reads_clock))
+        };
         Ok(Self {
-            report: Verification { unverifiable: routes.clone().filter(is_unverifiable).collect(), ..Verification::default() },
+            report: Verification {
+                unverifiable: routes.clone().filter(is_unverifiable).collect(),
+                ..Verification::default()
+            },
             committed: committed.into_iter().map(|(partition, committed)| (partition, committed.offset)).collect(),
             seed: source.host.random(),
             targets: BTreeMap::new(),
@@ -157,7 +182,10 @@ impl Audit {
         for_each_letter(&self.plan, &self.clients, |letter| {
             let log = self.logs.binary_search(&letter.source);
             if let (Ok(log), Some(route)) = (log, pipeline.routes.iter().position(|route| route.name == letter.route)) {
-                lettered.push(Lettered { place: Place { log: log as u64, offset: letter.record.offset }, route: route as u64 });
+                lettered.push(Lettered {
+                    place: Place { log: log as u64, offset: letter.record.offset },
+                    route: route as u64,
+                });
             }
         })
         .await?;
@@ -169,10 +197,12 @@ impl Audit {
         let (plan, clients, sources) = (self.plan.clone(), self.clients.clone(), std::mem::take(&mut self.sources));
         let (source, routes) = (&clients[plan.pipeline.source.cluster], 0..plan.pipeline.routes.len());
         let selected: Vec<_> = routes.clone().map(|route| !self.report.unverifiable.contains(&route)).collect();
-        let (mut router, mut decoder, mut routed) = (Router::new(&plan.pipeline), Decoder::default(), Routed::default());
+        let (mut router, mut decoder, mut routed) =
+            (Router::new(&plan.pipeline), Decoder::default(), Routed::default());
         let (mut done, total, now_ms) = (0, sources.iter().map(Stretch::span).sum(), source.host.epoch_ms());
         for (log, stretch) in (0..).zip(sources) {
-            let fixed_topics: Vec<_> = routes.clone().map(|route| plan.target_of(route, &stretch.partition.topic).map(Arc::from)).collect();
+            let fixed_topics: Vec<_> =
+                routes.clone().map(|route| plan.target_of(route, &stretch.partition.topic).map(Arc::from)).collect();
             for route in routes.clone().filter(|&route| selected[route] && fixed_topics[route].is_some()) {
                 self.target(route, fixed_topics[route].clone()).await;
             }
@@ -181,12 +211,26 @@ impl Audit {
                 let before = reader.position();
                 let route = |record: RecordView<'_>| {
                     let is_inside = self.is_inside(record.timestamp);
-                    let mut collector = Collector { routed: &mut routed, record: &record, fixed_topics: &fixed_topics, is_inside, seed: self.seed };
-                    route_view(&mut router, (&stretch.partition, &record), &mut HeaderList::new(), now_ms, &selected, &mut collector);
+                    let mut collector = Collector {
+                        routed: &mut routed,
+                        record: &record,
+                        fixed_topics: &fixed_topics,
+                        is_inside,
+                        seed: self.seed,
+                    };
+                    route_view(
+                        &mut router,
+                        (&stretch.partition, &record),
+                        &mut HeaderList::new(),
+                        now_ms,
+                        &selected,
+                        &mut collector,
+                    );
                 };
                 reader.read(&mut decoder, route).await?;
                 for unplaced in routed.prints.drain(..) {
-                    let wanted = Lettered { place: Place { log, offset: unplaced.offset }, route: unplaced.route as u64 };
+                    let wanted =
+                        Lettered { place: Place { log, offset: unplaced.offset }, route: unplaced.route as u64 };
                     let is_lettered = letters.seek(|letter| letter.cmp(&wanted)).map_err(scratch_error)?.is_some();
                     if let Some(print) = self.place(unplaced, wanted.place, is_lettered, now_ms).await {
                         expected.push(print);
@@ -211,7 +255,8 @@ impl Audit {
             *self.report.targets[target].counts.entry(Fate::DeadLettered).or_default() += u64::from(is_inside);
             return None;
         };
-        let is_expired = habits.tombstone_ms.is_some_and(|kept_ms| is_tombstone && print.timestamp.saturating_add(kept_ms) < now_ms);
+        let is_expired =
+            habits.tombstone_ms.is_some_and(|kept_ms| is_tombstone && print.timestamp.saturating_add(kept_ms) < now_ms);
         let flags = [
             (is_lettered, Print::LETTERED),
             (!is_inside, Print::OUTSIDE),
@@ -226,7 +271,12 @@ impl Audit {
         let named = self.plan.pipeline.routes[route].cluster;
         let cluster = (0..named).find(|&earlier| self.plan.is_same_cluster(earlier, named)).unwrap_or(named);
         let target = *self.targets.entry((cluster, topic.clone())).or_insert_with(|| {
-            self.report.targets.push(TargetReport { cluster, topic: topic.clone(), counts: BTreeMap::new(), examples: Vec::new() });
+            self.report.targets.push(TargetReport {
+                cluster,
+                topic: topic.clone(),
+                counts: BTreeMap::new(),
+                examples: Vec::new(),
+            });
             self.habits.push(None);
             self.habits.len() - 1
         });
@@ -244,9 +294,15 @@ impl Audit {
         for (target, report) in self.report.targets.iter().enumerate() {
             let (Some(topic), Some(habits)) = (&report.topic, self.habits[target]) else { continue };
             let keeps_time = !edits_time && !habits.overwrites_time;
-            let from = self.times.as_ref().filter(|_| keeps_time).map_or(Bound::Earliest, |times| Bound::Time(times.start));
+            let from =
+                self.times.as_ref().filter(|_| keeps_time).map_or(Bound::Earliest, |times| Bound::Time(times.start));
             let client = &clients[report.cluster];
-            all.extend(stretches(client, topic, from).await?.into_iter().map(|stretch| (target, habits, keeps_time, client, stretch)));
+            all.extend(
+                stretches(client, topic, from)
+                    .await?
+                    .into_iter()
+                    .map(|stretch| (target, habits, keeps_time, client, stretch)),
+            );
         }
         let (mut actual, mut decoder) = (Sorter::new(self.sort_bytes), Decoder::default());
         let (mut done, total) = (0, all.iter().map(|(.., stretch)| stretch.span()).sum());
@@ -256,10 +312,21 @@ impl Audit {
             while !reader.is_finished() {
                 let before = reader.position();
                 let note = |record: RecordView<'_>| {
-                    let print = fingerprint(self.seed, record.key, record.body, if habits.overwrites_time { 0 } else { record.timestamp });
+                    let print = fingerprint(
+                        self.seed,
+                        record.key,
+                        record.body,
+                        if habits.overwrites_time { 0 } else { record.timestamp },
+                    );
                     let is_outside = self.times.is_some() && !(keeps_time && self.is_inside(record.timestamp));
-                    let flags = combine([(is_outside, Print::OUTSIDE), (self.source_compacts, Print::OTHER_SIDE_COMPACTS)]);
-                    actual.push(Print { target: target as u64, place: Place { log, offset: record.offset }, flags, ..print });
+                    let flags =
+                        combine([(is_outside, Print::OUTSIDE), (self.source_compacts, Print::OTHER_SIDE_COMPACTS)]);
+                    actual.push(Print {
+                        target: target as u64,
+                        place: Place { log, offset: record.offset },
+                        flags,
+                        ..print
+                    });
                 };
                 reader.read(&mut decoder, note).await?;
                 done += reader.position().abs_diff(before);

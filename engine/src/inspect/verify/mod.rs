@@ -71,7 +71,8 @@ impl Verification {
 pub fn verify(pipeline: &Pipeline, times: Option<Range<i64>>, progress: Progress) -> Result<Verification, EngineError> {
     let pipeline = Arc::new(pipeline.clone());
     super::block_on(async move |host| {
-        let (plan, clients) = connect(&host, pipeline.clone(), Extent::UntilEnd, Plan::used_clusters(&pipeline)).await?;
+        let (plan, clients) =
+            connect(&host, pipeline.clone(), Extent::UntilEnd, Plan::used_clusters(&pipeline)).await?;
         // Six sorts at most are alive at once.
         let sort_bytes = (pipeline.engine.memory_bytes / 8).min(16 << 20);
         let mut audit = Audit::new(plan, clients, times, sort_bytes, progress).await?;
@@ -88,11 +89,14 @@ pub fn verify(pipeline: &Pipeline, times: Option<Range<i64>>, progress: Progress
             if (Fate::Missing..=Fate::Different).contains(&fate) && *count <= EXAMPLES_MAX as u64 {
                 target.examples.push(Example { fate, source: source.map(name), target: written.map(name) });
             }
-            let is_ahead = |place: Place| committed.get(&logs[place.log as usize]).is_some_and(|&offset| place.offset >= offset);
+            let is_ahead =
+                |place: Place| committed.get(&logs[place.log as usize]).is_some_and(|&offset| place.offset >= offset);
             report.uncommitted += u64::from(fate == Fate::Missing && source.is_some_and(is_ahead));
         };
         let sorted = expected.finish().and_then(|expected| Ok((expected, actual.finish()?)));
-        sorted.and_then(|(expected, actual)| compare(expected, actual, sort_bytes, &mut note)).map_err(scratch_error)?;
+        sorted
+            .and_then(|(expected, actual)| compare(expected, actual, sort_bytes, &mut note))
+            .map_err(scratch_error)?;
         Ok(report)
     })
 }

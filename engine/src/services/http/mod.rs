@@ -50,7 +50,10 @@ async fn accept(listener: tokio::net::TcpListener, engine: &Engine) {
         connections.drain(..connections.len().saturating_sub(CONNECTIONS_MAX - 1)).for_each(|oldest| oldest.abort());
         let engine = engine.clone();
         let service = service_fn(move |request| std::future::ready(Ok::<_, Infallible>(respond(&request, &engine))));
-        let served = http1::Builder::new().keep_alive(false).max_buf_size(REQUEST_BYTES_MAX).serve_connection(TokioIo::new(stream), service);
+        let served = http1::Builder::new()
+            .keep_alive(false)
+            .max_buf_size(REQUEST_BYTES_MAX)
+            .serve_connection(TokioIo::new(stream), service);
         // A client that goes away or stalls is its own business.
         connections.push_back(tokio::spawn(async { drop(tokio::time::timeout(CONNECTION_TIME_MAX, served).await) }));
         tokio::task::yield_now().await;
@@ -63,17 +66,31 @@ fn respond<B>(request: &Request<B>, engine: &Engine) -> Response<String> {
         false => (StatusCode::SERVICE_UNAVAILABLE, TEXT, objections.join("\n") + "\n"),
     };
     let (status, content_type, body) = match request.uri().path() {
-        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => (StatusCode::METHOD_NOT_ALLOWED, TEXT, "read-only\n".into()),
+        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => {
+            (StatusCode::METHOD_NOT_ALLOWED, TEXT, "read-only\n".into())
+        }
         "/health" => verdict(engine.status().hung_thread().into_iter().collect(), "ok"),
         "/ready" => verdict(engine.status().unreadiness(), "ready"),
         "/metrics" => (StatusCode::OK, prometheus::CONTENT_TYPE, prometheus::encode(engine.status())),
-        "/status" => (StatusCode::OK, "application/json", serde_json::to_string(&Snapshot::of(&engine.status())).unwrap_or_default()),
+        "/status" => (
+            StatusCode::OK,
+            "application/json",
+            serde_json::to_string(&Snapshot::of(&engine.status())).unwrap_or_default(),
+        ),
         "/" => (StatusCode::OK, "text/html; charset=utf-8", include_str!("page.html").into()),
         "/page.css" => (StatusCode::OK, "text/css; charset=utf-8", include_str!("page.css").into()),
         "/page.js" => (StatusCode::OK, "text/javascript; charset=utf-8", include_str!("page.js").into()),
         _ => (StatusCode::NOT_FOUND, TEXT, "try /, /health, /ready, /metrics or /status\n".into()),
     };
-    let headers = [(CONTENT_TYPE, content_type), (CONTENT_SECURITY_POLICY, POLICY), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store"), (ALLOW, "GET, HEAD")];
-    let response = headers.into_iter().fold(Response::builder().status(status), |response, (name, value)| response.header(name, value));
+    let headers = [
+        (CONTENT_TYPE, content_type),
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CACHE_CONTROL, "no-store"),
+        (ALLOW, "GET, HEAD"),
+    ];
+    let response = headers
+        .into_iter()
+        .fold(Response::builder().status(status), |response, (name, value)| response.header(name, value));
     response.body(body).expect("the headers are constant and valid")
 }

@@ -56,7 +56,8 @@ impl Letters {
     fn load(&self) -> anyhow::Result<(Pipeline, Selection)> {
         let pipeline = super::announce(weir_config::load(&self.file))?;
         // It may be a route that the file once had, so this is no error.
-        if let Some(route) = self.route.as_ref().filter(|name| pipeline.routes.iter().all(|route| route.name != **name)) {
+        if let Some(route) = self.route.as_ref().filter(|name| pipeline.routes.iter().all(|route| route.name != **name))
+        {
             terminal::note(format_args!("warning: the file has no route {route:?}"));
         }
         Ok((pipeline, Selection { route: self.route.clone(), kind: self.kind.as_deref().map(str::to_ascii_lowercase) }))
@@ -68,9 +69,12 @@ pub fn run(arguments: &Arguments) -> Outcome {
         Arguments::List { ref letters, values } => list(letters, values),
         Arguments::Replay { ref letters, dry_run, allow_stale } => {
             let (pipeline, selection) = letters.load()?;
-            let Replayed { delivered, filtered, failed } = replay_letters(&pipeline, Replay { selection, dry_run, allow_stale })?;
+            let Replayed { delivered, filtered, failed } =
+                replay_letters(&pipeline, Replay { selection, dry_run, allow_stale })?;
             let (lead, total) = (if dry_run { "Would replay" } else { "Replayed" }, delivered + filtered + failed);
-            terminal::print(format_args!("{lead} {total} letters: {delivered} delivered, {filtered} filtered, {failed} failed again.\n"))?;
+            terminal::print(format_args!(
+                "{lead} {total} letters: {delivered} delivered, {filtered} filtered, {failed} failed again.\n"
+            ))?;
             Ok(if failed > 0 && !dry_run { Exit::BadRecords } else { Exit::Done })
         }
     }
@@ -79,7 +83,8 @@ pub fn run(arguments: &Arguments) -> Outcome {
 fn list(letters: &Letters, values: bool) -> Outcome {
     let (pipeline, selection) = letters.load()?;
     let (sender, received) = mpsc::sync_channel(LETTERS_AHEAD_MAX);
-    let reading = std::thread::spawn(move || list_letters(&pipeline, selection, move |letter| drop(sender.send(letter))));
+    let reading =
+        std::thread::spawn(move || list_letters(&pipeline, selection, move |letter| drop(sender.send(letter))));
     let (mut output, mut line, mut counts) = (io::BufWriter::new(io::stdout().lock()), Vec::new(), [0_u64; 2]);
     let written = received.iter().try_for_each(|letter| {
         counts[usize::from(letter.is_replayed)] += 1;

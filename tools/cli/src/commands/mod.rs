@@ -9,8 +9,8 @@ pub mod man;
 pub mod run;
 pub mod schema;
 pub mod test;
-pub mod try_rules;
 pub mod top;
+pub mod try_rules;
 pub mod verify;
 
 use weir_config::{ConfigError, Pipeline};

@@ -59,7 +59,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
 
     let (wake, wakings) = mpsc::channel();
     let (on_signal, watched) = (wake.clone(), engine.clone());
-    thread::Builder::new().name("weir-signals".into()).spawn(move || signals.forever().try_for_each(|signal| on_signal.send(Some(signal))))?;
+    thread::Builder::new()
+        .name("weir-signals".into())
+        .spawn(move || signals.forever().try_for_each(|signal| on_signal.send(Some(signal))))?;
     thread::Builder::new().name("weir-end".into()).spawn(move || (watched.wait(), wake.send(None)))?;
     let was_stopped = supervise(&engine, &arguments.file, extent, &wakings);
 
@@ -78,9 +80,14 @@ pub fn run(arguments: &Arguments) -> Outcome {
 fn listen(http: &Http) -> anyhow::Result<Option<TcpListener>> {
     match TcpListener::bind(http.listen) {
         Ok(listener) => Ok(Some(listener)),
-        Err(error) if http.required => bail!("cannot listen on {}: {error}; free it, or change `listen` under [http]", http.listen),
+        Err(error) if http.required => {
+            bail!("cannot listen on {}: {error}; free it, or change `listen` under [http]", http.listen)
+        }
         Err(error) => {
-            tracing::warn!("no status or metrics, because {} is not free ({error}); set `listen` under [http]", http.listen);
+            tracing::warn!(
+                "no status or metrics, because {} is not free ({error}); set `listen` under [http]",
+                http.listen
+            );
             Ok(None)
         }
     }
@@ -98,7 +105,8 @@ fn log_summary(pipeline: &Pipeline) {
 /// says. Gives whether it was told to stop.
 fn supervise(engine: &Engine, file: &Path, extent: Extent, wakings: &Receiver<Option<i32>>) -> bool {
     let (mut notifier, mut was_stopped) = (Notifier::new(), false);
-    let bar = (extent != Extent::Forever).then(|| progress::bar().with_message("copying").with_finish(ProgressFinish::AndClear));
+    let bar = (extent != Extent::Forever)
+        .then(|| progress::bar().with_message("copying").with_finish(ProgressFinish::AndClear));
     loop {
         let waking = wakings.recv_timeout(notifier.ping_gap().map_or(TICK, |gap| gap.min(TICK)));
         match waking {

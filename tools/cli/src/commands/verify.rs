@@ -34,7 +34,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Outcome {
-    let times = arguments.from.or(arguments.until).map(|_| arguments.from.unwrap_or(0)..arguments.until.unwrap_or(i64::MAX));
+    let times =
+        arguments.from.or(arguments.until).map(|_| arguments.from.unwrap_or(0)..arguments.until.unwrap_or(i64::MAX));
     if times.as_ref().is_some_and(std::ops::Range::is_empty) {
         return Err(UsageError("--until must be later than --from".into()).into());
     }
@@ -65,20 +66,34 @@ fn describe(pipeline: &Pipeline, verification: &Verification) -> Result<String, 
             }
             for Example { source, target, .. } in target.examples.iter().filter(|example| example.fate == fate) {
                 let source = source.iter().map(|(partition, offset)| format!("{partition} offset {offset}"));
-                let target = target.iter().map(|(partition, offset)| format!("target partition {} offset {offset}", partition.partition));
+                let target = target
+                    .iter()
+                    .map(|(partition, offset)| format!("target partition {} offset {offset}", partition.partition));
                 writeln!(text, "{:>15}{}", "", source.chain(target).collect::<Vec<_>>().join(", at "))?;
             }
         }
     }
     for &route in &verification.unverifiable {
-        writeln!(text, "Route {:?} is unverifiable: its result depends on the time of processing.", pipeline.routes[route].name)?;
+        writeln!(
+            text,
+            "Route {:?} is unverifiable: its result depends on the time of processing.",
+            pipeline.routes[route].name
+        )?;
     }
     if verification.failing > 0 {
         writeln!(text, "{} records fail today's rules and have no dead letter.", verification.failing)?;
     }
     if verification.uncommitted > 0 {
-        writeln!(text, "{} of the missing records are past the committed offsets: the pipeline has not got to them.", verification.uncommitted)?;
+        writeln!(
+            text,
+            "{} of the missing records are past the committed offsets: the pipeline has not got to them.",
+            verification.uncommitted
+        )?;
     }
-    let verdict = if verification.passes(pipeline.delivery) { "The targets are right." } else { "The targets are NOT what the rules give." };
+    let verdict = if verification.passes(pipeline.delivery) {
+        "The targets are right."
+    } else {
+        "The targets are NOT what the rules give."
+    };
     writeln!(text, "{verdict}").map(|()| text)
 }

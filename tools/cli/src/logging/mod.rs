@@ -24,7 +24,8 @@ pub fn start() -> Result<(), UsageError> {
         "" if is_under_journal() => journal().unwrap_or_else(|_| text()),
         "" | "text" => text(),
         "json" => lines().json().flatten_event(true).boxed(),
-        "journald" => journal().map_err(|error| UsageError(format!("cannot reach the journal: {error}; unset WEIR_LOG_FORMAT")))?,
+        "journald" => journal()
+            .map_err(|error| UsageError(format!("cannot reach the journal: {error}; unset WEIR_LOG_FORMAT")))?,
         _ => return Err(UsageError("WEIR_LOG_FORMAT must be `text`, `json` or `journald`".to_owned())),
     };
     tracing_subscriber::registry().with(output).with(repeats::Fold).with(filter(&variable("WEIR_LOG"))?).init();
@@ -38,7 +39,8 @@ pub fn is_structured() -> bool {
 
 /// systemd names the stream that it connected, and the variable is inherited, so the stream must still be that one.
 fn is_under_journal() -> bool {
-    std::fs::metadata("/proc/self/fd/2").is_ok_and(|stream| variable("JOURNAL_STREAM") == format!("{}:{}", stream.dev(), stream.ino()))
+    std::fs::metadata("/proc/self/fd/2")
+        .is_ok_and(|stream| variable("JOURNAL_STREAM") == format!("{}:{}", stream.dev(), stream.ino()))
 }
 
 fn variable(name: &str) -> String {

@@ -55,9 +55,16 @@ impl History {
 
 fn counters(snapshot: &Snapshot) -> impl Iterator<Item = (Counter, u64)> {
     let routes = snapshot.routes.iter().map(|route| (Counter::Route(route.name.clone()), route.delivered));
-    let partitions = snapshot.partitions.iter().map(|shown| (Counter::Partition(shown.topic.clone(), shown.partition), shown.records));
+    let partitions = snapshot
+        .partitions
+        .iter()
+        .map(|shown| (Counter::Partition(shown.topic.clone(), shown.partition), shown.records));
     let cores = snapshot.cores.iter().map(|core| (Counter::Core(core.cpu), core.records));
-    [(Counter::Records, snapshot.source.records), (Counter::Bytes, snapshot.source.bytes)].into_iter().chain(routes).chain(partitions).chain(cores)
+    [(Counter::Records, snapshot.source.records), (Counter::Bytes, snapshot.source.bytes)]
+        .into_iter()
+        .chain(routes)
+        .chain(partitions)
+        .chain(cores)
 }
 
 #[cfg(test)]

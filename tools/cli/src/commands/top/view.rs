@@ -39,7 +39,8 @@ fn age(milliseconds: i64) -> String {
 }
 
 fn table<'a, const N: usize>(columns: [(&'a str, Constraint); N], rows: impl Iterator<Item = Row<'a>>) -> Table<'a> {
-    Table::new(rows, columns.map(|(_, width)| width)).header(Row::new(columns.map(|(title, _)| title)).bold().underlined())
+    Table::new(rows, columns.map(|(_, width)| width))
+        .header(Row::new(columns.map(|(title, _)| title)).bold().underlined())
 }
 
 impl View<'_> {
@@ -63,9 +64,11 @@ impl View<'_> {
             HumanBytes(status.cores.iter().map(|core| core.memory_bytes as u64).sum()),
             HumanBytes(status.memory_budget_bytes as u64),
         );
-        let title = Line::from(vec![plain(&status.name).bold(), Span::raw("  "), state.fg(colour).bold(), Span::raw(figures)]);
+        let title =
+            Line::from(vec![plain(&status.name).bold(), Span::raw("  "), state.fg(colour).bold(), Span::raw(figures)]);
         let problems = status.problems.iter().map(|problem| {
-            let time = problem.since_ms.map_or("failed".into(), |since| format!("failing for {}", age(status.at_ms - since)));
+            let time =
+                problem.since_ms.map_or("failed".into(), |since| format!("failing for {}", age(status.at_ms - since)));
             let text = plain(&format!("{} {time}: {}", problem.subject, problem.cause));
             Line::from(text).fg(if problem.grave { Color::Red } else { Color::Yellow })
         });
@@ -75,10 +78,22 @@ impl View<'_> {
     fn routes(&self) -> Table<'static> {
         let rows = self.history.latest.routes.iter().map(|route| {
             let counter = Counter::Route(route.name.clone());
-            let [delivered, filtered, bad] = [route.delivered, route.filtered, route.bad].map(|number| HumanCount(number).to_string());
+            let [delivered, filtered, bad] =
+                [route.delivered, route.filtered, route.bad].map(|number| HumanCount(number).to_string());
             let (state, colour) = if route.error.is_some() { ("FAILING", Color::Red) } else { ("ok", Color::Reset) };
             let (name, topic, tier) = (plain(&route.name), plain(&route.topic), plain(&route.tier));
-            Row::new([name, state.into(), topic, tier, self.rate(&counter), self.history.sparkline(&counter), delivered, filtered, bad]).fg(colour)
+            Row::new([
+                name,
+                state.into(),
+                topic,
+                tier,
+                self.rate(&counter),
+                self.history.sparkline(&counter),
+                delivered,
+                filtered,
+                bad,
+            ])
+            .fg(colour)
         });
         let columns = [
             ("ROUTE", Fill(1)),
@@ -97,11 +112,21 @@ impl View<'_> {
     fn cores(&self) -> Table<'static> {
         let status = &self.history.latest;
         let rows = status.cores.iter().map(|core| {
-            let (counter, partitions) = (Counter::Core(core.cpu), status.partitions.iter().filter(|shown| shown.cpu == core.cpu).count());
+            let (counter, partitions) =
+                (Counter::Core(core.cpu), status.partitions.iter().filter(|shown| shown.cpu == core.cpu).count());
             let memory = HumanBytes(core.memory_bytes as u64).to_string();
-            Row::new([core.cpu.to_string(), partitions.to_string(), self.rate(&counter), self.history.sparkline(&counter), memory])
+            Row::new([
+                core.cpu.to_string(),
+                partitions.to_string(),
+                self.rate(&counter),
+                self.history.sparkline(&counter),
+                memory,
+            ])
         });
-        table([("CPU", Length(4)), ("PARTITIONS", Length(10)), ("RECORDS/S", Length(9)), SPARKLINE, ("MEMORY", Fill(1))], rows)
+        table(
+            [("CPU", Length(4)), ("PARTITIONS", Length(10)), ("RECORDS/S", Length(9)), SPARKLINE, ("MEMORY", Fill(1))],
+            rows,
+        )
     }
 
     fn partitions(&self) -> Table<'static> {
@@ -111,7 +136,16 @@ impl View<'_> {
             let counter = Counter::Partition(shown.topic.clone(), shown.partition);
             let [safe, end, lag] = [shown.safe, shown.high_watermark, shown.lag_records].map(count);
             let name = plain(&format!("{}/{}", shown.topic, shown.partition));
-            Row::new([name, shown.cpu.to_string(), self.rate(&counter), self.history.sparkline(&counter), lag, age(shown.lag_ms), safe, end])
+            Row::new([
+                name,
+                shown.cpu.to_string(),
+                self.rate(&counter),
+                self.history.sparkline(&counter),
+                lag,
+                age(shown.lag_ms),
+                safe,
+                end,
+            ])
         });
         let columns = [
             ("PARTITION", Fill(1)),
@@ -131,7 +165,8 @@ impl View<'_> {
         let status = &self.history.latest;
         // Wrapping at words leaves the ends of lines empty.
         let wrapped = self.headlines().iter().map(|line| line.width().div_ceil(usize::from(width.max(24)) - 12)).sum();
-        [wrapped, status.routes.len() + 1, status.cores.len() + 1, status.partitions.len() + 1].map(|lines| lines.min(10_000) as u16)
+        [wrapped, status.routes.len() + 1, status.cores.len() + 1, status.partitions.len() + 1]
+            .map(|lines| lines.min(10_000) as u16)
     }
 
     pub fn full_height(&self, width: u16) -> u16 {
@@ -142,7 +177,8 @@ impl View<'_> {
 impl Widget for View<'_> {
     fn render(self, area: Rect, buffer: &mut Buffer) {
         let [headlines, routes, cores, _] = self.heights(area.width).map(Length);
-        let [headlines, routes, cores, partitions] = Layout::vertical([headlines, routes, cores, Fill(1)]).spacing(1).areas(area);
+        let [headlines, routes, cores, partitions] =
+            Layout::vertical([headlines, routes, cores, Fill(1)]).spacing(1).areas(area);
         Paragraph::new(self.headlines()).wrap(Wrap { trim: true }).render(headlines, buffer);
         self.routes().render(routes, buffer);
         self.cores().render(cores, buffer);

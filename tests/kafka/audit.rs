@@ -131,7 +131,7 @@ fn a_replay_reaches_only_the_failed_route_and_only_once() {
     assert_eq!((scene.target.written(), other.written()), (0, 20));
     for _ in 0..2 {
         weir("dlq replay", &config, &[]).exits(0);
-        scene.assert_delivered(&records);
+        assert_same(&scene.target.read(), &records);
         assert_same(&other.read(), &records);
     }
     weir("dlq list", &config, &[]).exits(0).logs("0 to replay, 40 replayed");
@@ -146,7 +146,7 @@ fn a_letter_that_fails_again_is_kept_for_the_next_replay() {
     weir("dlq replay", &scene.config().transform("set $x = required($absent)"), &["--route", "main"]).exits(3);
     weir("dlq replay", &scene.config(), &[]).exits(1).logs("route \"other\"");
     weir("dlq replay", &config, &[]).exits(0);
-    scene.assert_delivered(&records);
+    assert_same(&scene.target.read(), &records);
 }
 
 #[test]
@@ -158,5 +158,5 @@ fn a_compacted_target_takes_old_records_only_when_told_to() {
     weir("dlq replay", &config, &[]).exits(1).logs("--allow-stale");
     assert_eq!(scene.target.written(), 0);
     weir("dlq replay", &config, &["--allow-stale"]).exits(0);
-    scene.assert_delivered(&records);
+    assert_same(&scene.target.read(), &records);
 }

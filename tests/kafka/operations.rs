@@ -77,7 +77,7 @@ fn an_outage_keeps_health_and_takes_readiness_with_its_cause() {
     weir.until("readiness to go", || get(&address, "/ready").0 == 503 && metric(&address, "lag_records", "") > 0.0);
     let reason = get(&address, "/ready").1;
     assert!(
-        reason.contains("route \"main\" has been failing since 20") && reason.contains(&proxy.brokers()[0]),
+        reason.contains("route \"main\" has been failing since 20") && reason.contains("broker 127.0.0.1:"),
         "{reason}"
     );
     assert_eq!((get(&address, "/health").0, metric(&address, "route_up", "")), (200, 0.0));

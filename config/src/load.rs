@@ -111,7 +111,12 @@ pub fn from_rules(when: Option<&str>, transform: Option<&str>) -> Result<Pipelin
         [(Part::When, "--when", when), (Part::Transform, "--transform", transform)].map(|(part, flag, text)| {
             let text = text.unwrap_or_default();
             let found = found.iter().filter(|found| found.part == part);
-            let diagnostics = found.map(|found| build::with_translation(found, text)).collect();
+            let mut diagnostics: Vec<_> = found.map(|found| build::with_translation(found, text)).collect();
+            if let Some(first) = diagnostics.first_mut().filter(|_| !text.contains('$')) {
+                first
+                    .fix
+                    .get_or_insert_with(|| "a shell drops `$name` inside double quotes; use single ones".to_owned());
+            }
             Report { path: flag.to_owned(), text: text.to_owned(), diagnostics }
         })
     };

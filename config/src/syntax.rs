@@ -51,7 +51,11 @@ fn diagnostic(text: &str, error: &toml::de::Error) -> Diagnostic {
 /// Names what text from a web page, a chat or another format brings with it, which is often hard to see.
 fn fix_for_pasted(line: &str) -> Option<&'static str> {
     let key = line.split('=').next().unwrap_or_default().trim_start();
-    if line.contains(['\u{a0}', '\u{202f}', '\u{200b}', '\u{3000}', '\u{feff}']) {
+    if line.contains('\r') {
+        Some("save the file with LF or CRLF line endings")
+    } else if key.starts_with("{\"") {
+        Some("a config is TOML; JSON records go on standard input, as in `weir try CONFIG < RECORDS`")
+    } else if line.contains(['\u{a0}', '\u{202f}', '\u{200b}', '\u{3000}', '\u{feff}']) {
         Some("this line holds a no-break or invisible space; type a plain space in its place")
     } else if line.contains(['“', '”', '‘', '’']) {
         Some("this line holds curly quotes; type straight ones")
@@ -81,7 +85,6 @@ fn fix(message: &str) -> &'static str {
         ("key-value pairs", "put a comma between the keys of an inline table, and close it with `}`"),
         ("table", "write a header as `[name]` or `[[name]]`, and an inline table as `{ a = 1, b = 2 }`"),
         ("array", "write a list as `[\"a\", \"b\"]`"),
-        ("carriage return", "save the file with LF or CRLF line endings"),
         ("number", "put a value with a unit in quotes, as in `\"30s\"`"),
     ];
     let general = "write one `key = \"value\"` a line; a rule that holds quotes can go in '''triple quotes'''";

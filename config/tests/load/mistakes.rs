@@ -111,9 +111,14 @@ fn toml_syntax() {
 
 #[test]
 fn what_pasting_brings_is_named() {
-    for (line, cause) in
-        [("name\u{a0}= 'a'", "no-break"), ("name = “a”", "curly"), ("```", "Markdown"), ("appid: a", "StreamForge")]
-    {
+    for (line, cause) in [
+        ("name\u{a0}= 'a'", "no-break"),
+        ("name = “a”", "curly"),
+        ("```", "Markdown"),
+        ("# a: b\rc = 1", "CRLF"),
+        ("{\"a\": 1}", "standard input"),
+        ("appid: a", "StreamForge"),
+    ] {
         assert!(mistakes(&followed_by(line)).contains(cause), "{line}");
     }
 }

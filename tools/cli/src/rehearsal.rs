@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use weir_config::Pipeline;
 use weir_dsl::Record;
-use weir_engine::route::{Failure, Outlet, Output, Partition, Router};
+use weir_engine::route::{Failure, FailureKind, Outlet, Output, Partition, Router};
 
 use crate::terminal;
 
@@ -17,7 +17,7 @@ pub enum Verdict<'a> {
         record: Record<'a>,
     },
     Failed {
-        kind: &'static str,
+        kind: FailureKind,
         message: &'a str,
     },
 }
@@ -66,9 +66,11 @@ impl<F: FnMut(usize, Verdict)> Outlet for Observer<'_, F> {
         let Output { key, value, timestamp, partition, .. } = *output;
         let headers = output.headers.unwrap_or(self.source.headers);
         let verdict = match known.or(derived.as_deref()) {
-            None => Verdict::Failed { kind: "topic", message: "the source topic gives no legal target topic" },
+            None => {
+                Verdict::Failed { kind: FailureKind::Topic, message: "the source topic gives no legal target topic" }
+            }
             Some(topic) if route_feeds_source(self.pipeline, route, topic) => {
-                Verdict::Failed { kind: "topic", message: "the computed topic is one of the sources" }
+                Verdict::Failed { kind: FailureKind::Topic, message: "the computed topic is one of the sources" }
             }
             Some(topic) => {
                 Verdict::Written { topic, partition, record: Record { key, value, headers, timestamp, ..*self.source } }
@@ -78,7 +80,7 @@ impl<F: FnMut(usize, Verdict)> Outlet for Observer<'_, F> {
     }
 
     fn fail(&mut self, route: usize, failure: Failure) {
-        (self.observe)(route, Verdict::Failed { kind: failure.kind.as_str(), message: &failure.message });
+        (self.observe)(route, Verdict::Failed { kind: failure.kind, message: &failure.message });
     }
 }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use weir_config::Pipeline;
 use weir_dsl::{Partition, Record};
 use weir_engine::OwnedRecord;
+use weir_engine::route::FailureKind;
 
 use crate::envelope::{self, Line};
 use crate::exit::{Exit, Outcome, UsageError};
@@ -59,7 +60,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
     match ending {
         Err(Stop::Input(cause)) => Err(UsageError(format!("cannot read standard input: {cause}")).into()),
         Err(Stop::Output(cause)) => terminal::unless_closed(Err(cause)).map(|()| trial.status()),
-        Ok(()) => Ok(trial.finish()),
+        Ok(()) => Ok(trial.finish(arguments.sample.is_none() && !arguments.envelope)),
     }
 }
 
@@ -75,11 +76,21 @@ struct Trial<'a> {
     records: i64,
     written: u64,
     errors: u64,
+    /// Some line was not JSON, as happens to every line of a document that is pretty-printed.
+    met_invalid_json: bool,
 }
 
 impl<'a> Trial<'a> {
     fn new(pipeline: &'a Pipeline) -> Self {
-        Self { pipeline, rehearsal: Rehearsal::new(pipeline), output: Vec::new(), records: 0, written: 0, errors: 0 }
+        Self {
+            pipeline,
+            rehearsal: Rehearsal::new(pipeline),
+            output: Vec::new(),
+            records: 0,
+            written: 0,
+            errors: 0,
+            met_invalid_json: false,
+        }
     }
 
     fn read_lines(&mut self, as_envelopes: bool) -> Result<(), Stop> {
@@ -142,7 +153,8 @@ impl<'a> Trial<'a> {
                     }
                     line.content(&record);
                 }
-                Verdict::Failed { message, .. } => {
+                Verdict::Failed { kind, message } => {
+                    self.met_invalid_json |= kind == FailureKind::InvalidJson;
                     self.errors += 1;
                     line.number("line", number);
                     line.text("route", route);
@@ -171,13 +183,19 @@ impl<'a> Trial<'a> {
         Ok(())
     }
 
-    fn finish(&self) -> Exit {
+    fn finish(&self, read_plain_values: bool) -> Exit {
         if self.records > 0 {
             self.rehearsal.warn_of_unmatched_statements();
+        }
+        if read_plain_values && self.met_invalid_json {
+            terminal::note("note: each line must be one whole JSON value; `jq -c .` rewrites a document that way");
         }
         // Silence would leave a person wondering whether anything ran. A script has no use for the count.
         if io::stderr().is_terminal() {
             terminal::note(format_args!("{} read, {} written, {} failed", self.records, self.written, self.errors));
+            if read_plain_values && self.records > 0 && self.written + self.errors == 0 {
+                terminal::note("note: no route took a record; if the lines hold `key` and `value`, add --envelope");
+            }
         }
         self.status()
     }

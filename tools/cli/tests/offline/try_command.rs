@@ -108,6 +108,7 @@ fn flags_stand_in_for_a_file() {
     let run =
         folder.feed(&["try", "--when", "-$a < 0", "--transform", "set $a = . * 2"], "{\"a\":1}\n{\"a\":-1}").exits(0);
     assert_eq!(run.stdout, "{\"route\":\"output\",\"topic\":\"output\",\"value\":{\"a\":2}}\n");
+    folder.run(&["try", "--when", " == 1"]).is_refused("a shell drops `$name`");
     folder.run(&["try"]).is_refused("required");
     folder.run(&["try", "weir.toml", "--when", "true"]).is_refused("cannot be used with");
     assert_snapshot!(folder.run(&["try", "--when", "$a = 1", "--transform", "EXTRACT:/user"]).exits(2).stderr);

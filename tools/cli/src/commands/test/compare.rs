@@ -27,7 +27,9 @@ impl Actual {
     pub fn new(route: usize, verdict: &Verdict) -> Self {
         let (topic, partition, record) = match verdict {
             Verdict::Written { topic, partition, record } => (topic, partition, record),
-            Verdict::Failed { kind, message } => return Self { route, result: Err(format!("{kind}: {message}")) },
+            Verdict::Failed { kind, message } => {
+                return Self { route, result: Err(format!("{}: {message}", kind.as_str())) };
+            }
         };
         let headers = record.headers.iter().map(|header| (header.name.to_vec(), header.value.map(<[u8]>::to_vec)));
         let record = TestRecord {

@@ -20,8 +20,17 @@ pub(crate) const CALL_TIME: Duration = Duration::from_secs(15);
 pub struct Kafka(Cluster);
 
 impl Kafka {
-    /// A cluster for one test alone.
+    /// A cluster for one test alone. Its data is kept in memory if there is room, because brokers sync files for every
+    /// election and new partition, and behind a busy disk a quorum times out.
     pub fn start(options: Options) -> Self {
+        const MEMORY: &str = "/dev/shm";
+        const ROOM_BYTES_MIN: u64 = 6 << 30;
+        let has_room = rustix::fs::statvfs(MEMORY).is_ok_and(|space| space.f_bavail * space.f_frsize > ROOM_BYTES_MIN);
+        Self::start_on_disk(if has_room { options.temporary_in(MEMORY) } else { options })
+    }
+
+    /// Like [`Self::start`], for more data than memory should hold.
+    pub fn start_on_disk(options: Options) -> Self {
         Self(options.start().unwrap())
     }
 

@@ -69,7 +69,7 @@ fn run_chaos(records: u64, kills: u64, seed: u64, modes: &[Mode]) {
 
 fn run_soak(bytes: u64) {
     let copy = |name: &str, partitions, fill: fn(&Scene, u64) -> u64| {
-        let [source, target] = [(); 2].map(|()| Kafka::start(Options::default().full_speed()));
+        let [source, target] = [(); 2].map(|()| Kafka::start_on_disk(Options::default().full_speed()));
         let scene = Scene::between(&source, &target, partitions);
         let records = fill(&scene, bytes);
         let config = scene.config().transform("set $copied = true").route("compression = 'none'");

@@ -39,7 +39,8 @@ impl Cluster {
         let (directory, sweeper) = match &options.directory {
             Some(directory) => (path::absolute(directory)?, None),
             None => {
-                let directory = tempfile::Builder::new().prefix("local-kafka-").tempdir()?.keep();
+                let directory =
+                    tempfile::Builder::new().prefix("local-kafka-").tempdir_in(&options.temporary_parent)?.keep();
                 let sweeper = Sweeper::new(&directory)?;
                 (directory, Some(sweeper))
             }

@@ -48,6 +48,7 @@ pub struct Options {
     pub(crate) jvm_options: Vec<String>,
     pub(crate) cpus: Vec<usize>,
     pub(crate) directory: Option<PathBuf>,
+    pub(crate) temporary_parent: PathBuf,
 }
 
 impl Default for Options {
@@ -62,6 +63,7 @@ impl Default for Options {
             jvm_options: QUICK_START.map(String::from).into(),
             cpus: Vec::new(),
             directory: None,
+            temporary_parent: std::env::temp_dir(),
         }
     }
 }
@@ -128,6 +130,12 @@ impl Options {
     /// Keeps data and logs here. The directory is not removed, and a later start carries on with its data.
     pub fn directory(mut self, directory: impl Into<PathBuf>) -> Self {
         self.directory = Some(directory.into());
+        self
+    }
+
+    /// Makes the temporary directory in `parent`, not in the system's usual place.
+    pub fn temporary_in(mut self, parent: impl Into<PathBuf>) -> Self {
+        self.temporary_parent = parent.into();
         self
     }
 

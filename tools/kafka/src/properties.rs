@@ -88,7 +88,7 @@ pub(crate) fn broker(options: &Options, ports: &[Ports], index: usize, data: &Pa
     if options.nodes > 1 {
         // A killed node is replaced in seconds.
         set("broker.heartbeat.interval.ms", &500);
-        set("broker.session.timeout.ms", &4000);
+        set("broker.session.timeout.ms", &6000);
         set("replica.lag.time.max.ms", &4000);
         set("min.insync.replicas", &(replicas / 2 + 1));
     }

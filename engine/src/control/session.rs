@@ -220,6 +220,8 @@ impl Session {
             Event::Worker(Notice::TopicReplaced) => self.next_refresh = self.host.now(),
             Event::Worker(Notice::Exited) => self.crew.alive -= 1,
             Event::Group(GroupEvent::Assigned) => {
+                // Commits that the rebalance refused need not wait any longer.
+                self.committer.trouble.clear();
                 let before: usize = self.wanted.values().map(Vec::len).sum();
                 self.choose_units();
                 let partitions: usize = self.wanted.values().map(Vec::len).sum();
@@ -243,7 +245,13 @@ impl Session {
     /// The group no longer counts us, so nothing more is sent or committed for what we held.
     fn drop_everything(&mut self) {
         if !self.units.is_empty() {
-            tracing::warn!("the group has dropped this instance; what it had not committed will be read again");
+            let loss = "the group has dropped this instance; what it had not committed will be read again";
+            // A stop that could not commit is not a clean one.
+            if self.ending.as_ref().is_some_and(Ending::is_stop) {
+                self.halt(EngineError::new(ErrorKind::Cluster, loss));
+            } else {
+                tracing::warn!("{loss}");
+            }
         }
         self.crew.dismiss();
         for (partition, _) in std::mem::take(&mut self.units).values().flat_map(|unit| &unit.contents) {

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeGaugeValue, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use weir_dsl::Tier;
@@ -12,7 +12,7 @@ use weir_dsl::Tier;
 use super::{ClusterCounters, LATENCY_BUCKETS_MS, RouteCounters, Status, Subject};
 use crate::route::FailureKind;
 
-pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 type Labels = Vec<(&'static str, String)>;
 /// A metric's name, its help, and where its value is.
@@ -65,16 +65,24 @@ struct Metrics(Status);
 struct Out<'a>(DescriptorEncoder<'a>);
 
 impl Out<'_> {
+    /// OpenMetrics, which the library writes, leaves `_total` off a counter's help and type. Every scraper reads the
+    /// older text format, where the names are the same.
     fn counter(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, u64)>) -> fmt::Result {
-        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Counter)?;
-        series.into_iter().try_for_each(|(labels, value)| match labels.is_empty() {
-            true => family.encode_counter::<NoLabelSet, _, u64>(&value, None),
-            false => family.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&value, None),
-        })
+        self.family(&format!("{name}_total"), help, MetricType::Counter, series)
     }
 
     fn gauge(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, f64)>) -> fmt::Result {
-        let mut family = self.0.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        self.family(name, help, MetricType::Gauge, series)
+    }
+
+    fn family(
+        &mut self,
+        name: &str,
+        help: &str,
+        kind: MetricType,
+        series: impl IntoIterator<Item = (Labels, impl EncodeGaugeValue)>,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, kind)?;
         series.into_iter().try_for_each(|(labels, value)| match labels.is_empty() {
             true => family.encode_gauge(&value),
             false => family.encode_family(&labels)?.encode_gauge(&value),

@@ -1,7 +1,7 @@
 //! The status as `/status` serves it, for the page and `weir top`. It holds no secret and no record content.
 
 use serde::{Deserialize, Serialize};
-use weir_config::Topics;
+use weir_config::{Pipeline, Topics};
 
 use super::{Outage, Status, Subject};
 
@@ -21,7 +21,7 @@ pub struct Snapshot {
     pub routes: Vec<RouteSnapshot>,
     pub partitions: Vec<PartitionSnapshot>,
     pub cores: Vec<CoreSnapshot>,
-    /// What `weir check` prints: titles, each with labelled rows.
+    /// What `weir check` prints, and then the settings: titles, each with labelled rows.
     pub plan: Vec<(String, Vec<(String, String)>)>,
 }
 
@@ -149,7 +149,20 @@ impl Snapshot {
             routes: routes.collect(),
             partitions: partitions.collect(),
             cores: cores.collect(),
-            plan: plan.collect(),
+            plan: plan.chain([settings(pipeline)]).collect(),
         }
     }
+}
+
+fn settings(Pipeline { source, retry, dlq, engine, .. }: &Pipeline) -> (String, Vec<(String, String)>) {
+    let rows = [
+        ("retry", format!("{} attempts, from {:?} to {:?} apart", retry.attempts, retry.backoff, retry.max_backoff)),
+        ("on_gap", source.on_gap.to_string()),
+        ("halt_after", dlq.halt_after.to_string()),
+        ("session", format!("{:?}", source.session_timeout)),
+        ("drain", format!("{:?}", engine.drain_timeout)),
+        ("memory", format!("{} MiB", engine.memory_bytes >> 20)),
+        ("runtime", engine.runtime.to_string()),
+    ];
+    ("settings".into(), rows.map(|(label, text)| (label.to_owned(), text)).into())
 }

@@ -75,10 +75,13 @@ impl State {
         Some(self.groups.get(group)?.offsets.committed.get(partition)?.offset)
     }
 
-    /// Drops the offsets that were last committed more than `retention` ago.
+    /// Drops the offsets that were last committed more than `retention` ago, unless a member reads their topic.
     pub fn expire_offsets(&mut self, retention: Duration) {
         for group in self.groups.values_mut() {
-            group.offsets.committed.retain(|_, commit| commit.time + retention >= now());
+            let mut committed = std::mem::take(&mut group.offsets.committed);
+            committed
+                .retain(|partition, commit| group.subscribes_to(&partition.topic) || commit.time + retention >= now());
+            group.offsets.committed = committed;
         }
     }
 

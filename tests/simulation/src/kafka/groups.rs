@@ -10,10 +10,10 @@ use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{
-    GroupId, HeartbeatRequest, HeartbeatResponse, JoinGroupRequest, JoinGroupResponse, LeaveGroupRequest,
-    LeaveGroupResponse, SyncGroupRequest, SyncGroupResponse,
+    ConsumerProtocolSubscription, GroupId, HeartbeatRequest, HeartbeatResponse, JoinGroupRequest, JoinGroupResponse,
+    LeaveGroupRequest, LeaveGroupResponse, SyncGroupRequest, SyncGroupResponse,
 };
-use kafka_protocol::protocol::StrBytes;
+use kafka_protocol::protocol::{Decodable, StrBytes};
 
 use super::cluster::Cluster;
 use super::commits::Offsets;
@@ -76,6 +76,15 @@ impl Group {
 
     pub fn is_syncing(&self) -> bool {
         self.roster.phase == Phase::Syncing
+    }
+
+    /// Whether any member says that it reads `topic`, in words that the broker understands.
+    pub fn subscribes_to(&self, topic: &str) -> bool {
+        self.roster.members.values().any(|member| {
+            // Every version starts as version 0 does, and brokers read no further.
+            let subscription = ConsumerProtocolSubscription::decode(&mut member.protocol.metadata.slice(2..), 0);
+            subscription.expect("a consumer's metadata is a subscription").topics.contains(&text(topic))
+        })
     }
 
     /// Checks who a request is from, and counts it as a sign of life.

@@ -1,0 +1,4 @@
+//! The engine under faults, in one binary so that it is linked once.
+
+mod random;
+mod scenarios;

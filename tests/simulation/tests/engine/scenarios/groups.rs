@@ -1,0 +1,93 @@
+//! Membership and committed offsets.
+
+use kafka_protocol::messages::ApiKey;
+use weir_simulation::kafka::Verdict;
+use weir_simulation::runtime::{between, for_seeds, millis, random_stream, seconds, sleep};
+use weir_simulation::world::{PIPELINE, Setup, World};
+
+use super::{SEEDS, any_clusters, once, pick, source};
+
+async fn write_for_a_while(world: &World) {
+    for _ in 0..20 {
+        world.write_to_all(2);
+        sleep(millis(100)).await;
+    }
+}
+
+#[test]
+fn rebalances_and_coordinator_moves_under_load_repeat_nothing() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(Setup { partitions: 4, cores: 2, replication_lag: millis(80), ..any_clusters() });
+        let members = || world.source.state().stable_generation(PIPELINE).map(|(_, members)| members);
+        let first = world.start();
+        for expected in [2, 1] {
+            write_for_a_while(&world).await;
+            let cluster = world.source.clone();
+            let moved = once(&world.source, ApiKey::OffsetCommit, move |_| {
+                Verdict::hold_response(async move { cluster.state().move_coordinator() })
+            });
+            write_for_a_while(&world).await;
+            assert_eq!(moved.get(), 1);
+            if expected == 2 {
+                drop(world.start())
+            } else {
+                first.stop()
+            }
+            while members() != Some(expected) {
+                write_for_a_while(&world).await;
+            }
+            (0..3).for_each(|_| world.write_to_all(2));
+            sleep(seconds(10)).await;
+        }
+        world.finish().await;
+        assert!(!world.checker().is_disturbed(), "nothing excused a repeat or a commit that went back");
+    });
+}
+
+#[test]
+fn an_offset_is_committed_within_a_second_of_its_delivery() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(Setup { exactly_once: pick("delivery", [false, true]), ..any_clusters() });
+        let mut random = random_stream("pauses");
+        world.write_to_all(1);
+        world.start();
+        world.settle().await;
+        for _ in 0..5 {
+            sleep(between(&mut random, millis(0), seconds(1))).await;
+            world.write(0, 1);
+            world.until("it arrives", || world.checker().first_owed(&source(0)).is_none()).await;
+            sleep(seconds(1)).await;
+            assert_eq!(world.lag(), None);
+        }
+    });
+}
+
+#[test]
+fn a_static_member_restarts_without_a_rebalance() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(Setup { partitions: 4, static_members: true, ..any_clusters() });
+        let restarted = pick("member", [world.start(), world.start()]);
+        write_for_a_while(&world).await;
+        sleep(seconds(10)).await;
+        let membership = world.source.state().stable_generation(PIPELINE);
+        restarted.stop();
+        assert_eq!(restarted.exit().await, Ok(()));
+        world.start();
+        write_for_a_while(&world).await;
+        world.settle().await;
+        assert_eq!(world.source.state().stable_generation(PIPELINE), membership);
+    });
+}
+
+#[test]
+fn an_idle_partition_keeps_its_offset_past_the_retention_of_offsets() {
+    for_seeds(2, async || {
+        let world = World::new(Setup { partitions: 1, ..any_clusters() });
+        world.write(0, 3);
+        world.start();
+        world.settle().await;
+        sleep(seconds(90)).await;
+        world.source.state().expire_offsets(seconds(60));
+        assert_eq!(world.source.state().committed_offset(PIPELINE, &source(0)), Some(3));
+    });
+}

@@ -86,10 +86,13 @@ pub(crate) fn broker(options: &Options, ports: &[Ports], index: usize, data: &Pa
     // Retention counts from a record's own time, so samples with old timestamps would vanish.
     set("log.retention.ms", &-1);
     if options.nodes > 1 {
-        // A killed node is replaced in seconds.
-        set("broker.heartbeat.interval.ms", &500);
-        set("broker.session.timeout.ms", &6000);
-        set("replica.lag.time.max.ms", &4000);
+        // A killed node is replaced in seconds. The heartbeat's interval is also its timeout, so a shorter
+        // one would keep a busy machine's brokers from ever registering.
+        set("broker.heartbeat.interval.ms", &2000);
+        set("broker.session.timeout.ms", &7000);
+        set("replica.lag.time.max.ms", &7000);
+        set("controller.quorum.fetch.timeout.ms", &4000);
+        set("controller.quorum.election.timeout.ms", &2000);
         set("min.insync.replicas", &(replicas / 2 + 1));
     }
     for (node, name, value) in &options.properties {

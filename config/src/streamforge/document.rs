@@ -35,6 +35,7 @@ pub(super) fn read(text: &str, format: Format) -> Result<Node, Problem> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let root = match format {
         Format::Yaml => Yaml::read(text)?,
+        Format::Json if text.trim().is_empty() => Node::Null,
         Format::Json => read_json(text)?,
     };
     match root {
@@ -105,7 +106,7 @@ impl<'a> Yaml<'a> {
             let (line, column) = (error.marker().line(), error.marker().col() + 1);
             Problem::new(
                 format!("invalid YAML at line {line}, column {column}: {}", error.info()),
-                "indent with spaces, and quote a value that holds `: ` or starts with a symbol",
+                "use plain spaces to indent and after each `:`, and quote a value that holds `: ` or starts with a symbol",
             )
         })
     }

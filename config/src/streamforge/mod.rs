@@ -9,6 +9,8 @@ mod routes;
 mod rules;
 mod section;
 mod security;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

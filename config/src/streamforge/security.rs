@@ -90,10 +90,9 @@ impl<'a> Given<'a> {
 
     fn add(&mut self, key: &'static str, field: Option<Field<'a>>) {
         let Some(field) = field else { return };
-        if key.starts_with("kerberos") || (key == "mechanism" && field.is("GSSAPI")) {
-            field.refuse("Weir has no Kerberos (GSSAPI)", "log in with SCRAM, OAUTHBEARER or a client certificate");
-        }
-        if key == "endpoint_identification_algorithm" {
+        if key.starts_with("kerberos") {
+            refuse_kerberos(&field);
+        } else if key == "endpoint_identification_algorithm" {
             if !field.is("https") {
                 let fix = "remove this, and list the brokers' names in their certificates";
                 field.refuse("Weir always checks host names, as `https` does", fix);
@@ -151,10 +150,11 @@ impl<'a> Given<'a> {
             protocol.refuse("SASL needs a mechanism", "add `sasl.mechanism`, such as `SCRAM-SHA-512`");
             return Vec::new();
         };
-        // Kerberos has been refused already, with a better reason.
-        let Some(mechanism) = (!field.is("GSSAPI")).then(|| field.choice_or_variable(&MECHANISMS)).flatten() else {
+        if field.is("GSSAPI") {
+            refuse_kerberos(&field);
             return Vec::new();
-        };
+        }
+        let Some(mechanism) = field.choice_or_variable(&MECHANISMS) else { return Vec::new() };
         let needs = if mechanism == "oauthbearer" {
             vec![("oauthbearer_token", self.take("oauthbearer_token", "token"))]
         } else {
@@ -176,6 +176,10 @@ impl<'a> Given<'a> {
         let name = if self.settings.contains_key(file) { file } else { inline };
         prefer(self.settings.remove(file), self.settings.remove(inline)).map(|field| Setting::read(name, field))
     }
+}
+
+fn refuse_kerberos(field: &Field) {
+    field.refuse("Weir has no Kerberos (GSSAPI)", "log in with SCRAM, OAUTHBEARER or a client certificate");
 }
 
 /// A cluster's `tls` and `sasl` tables.

@@ -4,7 +4,7 @@ use super::Compiler;
 use super::expression::Scope;
 use super::needs::{decided_part, uses_current};
 use super::tree::{Action, Assignment, Constant, Edit, Node, Statement};
-use crate::json::PathId;
+use crate::json::{PathId, Step};
 use crate::syntax::ast::{self, Expression};
 use crate::syntax::place::Place;
 use crate::value::Value;
@@ -56,8 +56,10 @@ impl Compiler<'_> {
         mut guard: Option<&Expression>,
     ) -> Option<Statement> {
         let place = Place::of(target)?;
-        let scope =
-            Scope { current: Some(place).filter(|place| !matches!(place, Place::Value(_))), ..Scope::default() };
+        let scope = match place {
+            Place::Value(steps) => Scope { is_in_loop: !steps.iter().all(Step::is_fixed), ..Scope::default() },
+            _ => Scope { current: Some(place), ..Scope::default() },
+        };
         let node = value.map_or(MISSING, |value| self.node(value, scope));
         let (action, decides) = match place {
             Place::Value(steps) => {
@@ -66,7 +68,6 @@ impl Compiler<'_> {
                     value: node,
                     guard: guard.take_if(|guard| uses_current(guard)).map(|guard| self.condition(guard, scope)),
                     is_whole_value: steps.is_empty(),
-                    is_uniform: !value.is_some_and(uses_current),
                 };
                 (Action::Edit(Edit::Set(assignment)), None)
             }
@@ -76,7 +77,7 @@ impl Compiler<'_> {
             Place::Partition => (Action::SetPartition(node), Some("partition")),
             _ => return None,
         };
-        Some(self.assemble(site, vec![action], guard, scope, decides))
+        Some(self.assemble(site, vec![action], guard, Scope { is_in_loop: false, ..scope }, decides))
     }
 
     fn assemble(

@@ -67,8 +67,6 @@ pub struct Assignment {
     /// A guard that uses `.`, and so is asked about each value that the target reaches.
     pub guard: Option<Condition>,
     pub is_whole_value: bool,
-    /// Every value that the target reaches gets the same.
-    pub is_uniform: bool,
 }
 
 pub enum Condition {

@@ -38,6 +38,38 @@ impl Tools {
     }
 }
 
+/// Numbered values in the arena, which take no room until one is stored.
+#[derive(Default)]
+pub struct Slots<'a>(&'a mut [Option<Value<'a>>]);
+
+impl<'a> Slots<'a> {
+    #[inline]
+    pub fn values(&self) -> &[Option<Value<'a>>] {
+        self.0
+    }
+
+    pub fn store(&mut self, slot: usize, value: Value<'a>, arena: &'a Arena) -> Result<(), Fault> {
+        if slot >= self.0.len() {
+            let grown = arena.filled(2 * slot + 1, None)?;
+            grown[..self.0.len()].copy_from_slice(self.0);
+            self.0 = grown;
+        }
+        self.0[slot] = Some(value);
+        Ok(())
+    }
+
+    /// Copies of all that `context` has worked out or inherited, which outlive it.
+    pub fn union(context: &Context, arena: &'a Arena) -> Result<Self, Fault> {
+        let mut union = Self::default();
+        for (slot, value) in context.inherited.iter().enumerate().chain(context.once.0.iter().enumerate()) {
+            if let Some(value) = value {
+                union.store(slot, arena.keep(*value)?, arena)?;
+            }
+        }
+        Ok(union)
+    }
+}
+
 pub struct Context<'a> {
     /// As earlier statements have left it. Its value is `value`'s business, unless it is a tombstone.
     pub record: &'a Record<'a>,
@@ -49,7 +81,9 @@ pub struct Context<'a> {
     pub current: Value<'a>,
     /// `??` and `try` stand in for what is unknown. Elsewhere that would let a fallback filter out a delete.
     pub replaces_unknown: bool,
-    pub once: &'a mut [Option<Value<'a>>],
+    /// What loops have worked out once, here and in earlier turns of a wildcard `set`.
+    pub once: Slots<'a>,
+    pub inherited: &'a [Option<Value<'a>>],
 }
 
 impl<'a> Context<'a> {
@@ -67,7 +101,17 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn without_json(record: &'a Record<'a>, arena: &'a Arena, tools: &'a mut Tools) -> Self {
         let (value, key, current) = (Lazy::Absent, Lazy::Absent, Value::Missing);
-        Self { record, value, key, arena, tools, current, replaces_unknown: false, once: &mut [] }
+        Self {
+            record,
+            value,
+            key,
+            arena,
+            tools,
+            current,
+            replaces_unknown: false,
+            once: Slots::default(),
+            inherited: &[],
+        }
     }
 }
 

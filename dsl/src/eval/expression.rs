@@ -165,16 +165,11 @@ impl<'a> Context<'a> {
     }
 
     fn once(&mut self, slot: usize, node: &'a Node) -> Outcome<'a> {
-        if let Some(&Some(value)) = self.once.get(slot) {
+        if let Some(value) = [self.once.values(), self.inherited].iter().find_map(|values| *values.get(slot)?) {
             return Ok(value);
         }
         let value = self.evaluate(node)?;
-        if slot >= self.once.len() {
-            let grown = self.arena.filled(2 * slot + 2, None)?;
-            grown[..self.once.len()].copy_from_slice(self.once);
-            self.once = grown;
-        }
-        self.once[slot] = Some(value);
+        self.once.store(slot, value, self.arena)?;
         Ok(value)
     }
 }

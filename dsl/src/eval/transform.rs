@@ -2,12 +2,12 @@
 
 use super::Workspace;
 use super::condition::Truth;
-use super::context::{Context, Tools};
+use super::context::{Context, Slots, Tools};
 use super::input::{Input, Lazy};
 use super::topic::legal_name;
 use crate::compile::tree::{Action, Assignment, Edit, Node, Route, Statement};
 use crate::fault::Fault;
-use crate::json::{Change, Editor};
+use crate::json::{Change, Editor, Raw};
 use crate::types::Types;
 use crate::value::{Arena, Value, number};
 use crate::{Header, Output, Partition, Record, RuleError};
@@ -197,33 +197,47 @@ impl<'r> Draft<'r> {
     }
 
     fn assign(&mut self, assignment: &Assignment, bytes: &[u8], statement: &Statement) -> Result<bool, Fault> {
-        let (mut matched, mut turns) = (false, 0);
-        let mut uniform = None;
+        let mut matched = false;
+        let mut remembered = Slots::default();
         self.editor.set(self.value.open(bytes)?, assignment.target, &statement.reads, |document, current, out| {
             self.tools.turn()?;
             let mut context = Context::new(&self.record, Lazy::Open(document), self.key, self.arena, self.tools);
-            context.current = current.into();
-            if let Some(guard) = &assignment.guard
-                && context.test(guard)? != Truth::True
-            {
-                out.extend_from_slice(current.map_or(&[], |current| current.bytes()));
-                return Ok(current.map_or(Change::Remove, |_| Change::Write));
+            (context.current, context.inherited) = (current.into(), remembered.values());
+            let change = context.change(assignment, out)?;
+            matched |= change.is_some_and(|change| change == Change::Write || current.is_some());
+            if !context.once.values().is_empty() {
+                remembered = Slots::union(&context, self.arena)?;
             }
-            let value = uniform.map_or_else(|| context.evaluate(&assignment.value), Ok)?;
-            turns += 1;
-            // Most targets reach one value, so only a second is worth the copy.
-            if assignment.is_uniform && turns == 2 {
-                uniform = Some(self.arena.keep(value)?);
-            }
-            if assignment.is_whole_value {
-                require("whole value", value, Types::PRESENT)?;
-            }
-            let is_missing = matches!(value, Value::Missing);
-            matched |= current.is_some() || !is_missing;
-            if is_missing { Ok(Change::Remove) } else { value.write_json(out).map(|()| Change::Write) }
+            Ok::<_, Fault>(change.unwrap_or_else(|| leave(current, out)))
         })?;
         Ok(matched)
     }
+}
+
+impl<'a> Context<'a> {
+    /// Appends the new value for one place, unless the guard says to leave it.
+    #[inline]
+    fn change(&mut self, assignment: &'a Assignment, out: &mut Vec<u8>) -> Result<Option<Change>, Fault> {
+        if let Some(guard) = &assignment.guard
+            && self.test(guard)? != Truth::True
+        {
+            return Ok(None);
+        }
+        let value = self.evaluate(&assignment.value)?;
+        if assignment.is_whole_value {
+            require("whole value", value, Types::PRESENT)?;
+        }
+        if let Value::Missing = value {
+            return Ok(Some(Change::Remove));
+        }
+        value.write_json(out).map(|()| Some(Change::Write))
+    }
+}
+
+fn leave(current: Option<Raw>, out: &mut Vec<u8>) -> Change {
+    let Some(current) = current else { return Change::Remove };
+    out.extend_from_slice(current.bytes());
+    Change::Write
 }
 
 /// A tombstone goes without an edit that depends on its value, but not without its key, topic or partition.

@@ -1,6 +1,8 @@
 //! Decides which routes take a record, and what each of them writes. It is synchronous and pure: time is an input.
 
 mod failure;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -1,0 +1,12 @@
+//! The rule language, through its public interface.
+
+mod costs;
+mod diagnostics;
+mod envelope;
+mod expressions;
+mod harness;
+mod limits;
+mod manual;
+mod plans;
+mod statements;
+mod tombstones;

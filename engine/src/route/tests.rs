@@ -1,0 +1,67 @@
+use weir_dsl::Record;
+
+use super::{Failure, Outlet, Output, Router};
+
+fn router(routes: &[&str]) -> Router {
+    let mut text = "name = 'test'\nclusters.a.brokers = 'localhost:9092'\nsource.topics = 'in'\n".to_owned();
+    for (index, keys) in routes.iter().enumerate() {
+        text += &format!("[[routes]]\ntopic = 'out{index}'\n{keys}\n");
+    }
+    Router::new(&weir_config::parse(&text, ".".as_ref(), &|_| None).unwrap())
+}
+
+impl Outlet for Vec<String> {
+    fn write(&mut self, route: usize, output: &Output<'_>) {
+        self.push(format!("{route}{}", if output.untouched { "" } else { " edited" }));
+    }
+
+    fn fail(&mut self, route: usize, failure: Failure) {
+        self.push(format!("{route} {}", failure.kind.as_str()));
+    }
+}
+
+fn outcomes(router: &mut Router, value: Option<&str>, selected: &[bool]) -> Vec<String> {
+    let value = value.map(str::as_bytes);
+    let record = Record { key: None, value, headers: &[], timestamp: 0, topic: "in", partition: 0, offset: 0 };
+    let mut outcomes = Vec::new();
+    router.route(&record, 0, selected, &mut outcomes);
+    outcomes
+}
+
+#[test]
+fn otherwise_takes_what_no_other_when_chose() {
+    let router = &mut router(&["otherwise = true", "when = '$a'\ntransform = 'drop when $hide'", ""]);
+    let all = [true; 3];
+    assert_eq!(outcomes(router, Some(r#"{"a":true}"#), &all), ["1", "2"]);
+    assert_eq!(outcomes(router, Some(r#"{"a":true,"hide":true}"#), &all), ["2"]);
+    assert_eq!(outcomes(router, Some("{}"), &all), ["0", "2"]);
+    assert_eq!(outcomes(router, None, &all), ["0", "1", "2"]);
+    assert_eq!(outcomes(router, Some(r#"{"a":1}"#), &all), ["1 rule", "2"]);
+    assert_eq!(outcomes(router, Some(r#"{"a":true}"#), &[true, false, false]), [""; 0]);
+}
+
+#[test]
+fn an_otherwise_route_obeys_its_own_when() {
+    let router = &mut router(&["when = '$a'", "otherwise = true\nwhen = '$b'"]);
+    assert_eq!(outcomes(router, Some(r#"{"b":true}"#), &[true; 2]), ["1"]);
+    assert_eq!(outcomes(router, Some(r#"{"a":true,"b":true}"#), &[true; 2]), ["0"]);
+    assert_eq!(outcomes(router, Some("{}"), &[true; 2]), [""; 0]);
+}
+
+#[test]
+fn a_route_may_drop_the_sources_tombstones() {
+    let router = &mut router(&["tombstones = 'drop'", "", "tombstones = 'drop'\ntransform = 'tombstone'"]);
+    assert_eq!(outcomes(router, None, &[true; 3]), ["1"]);
+    assert_eq!(outcomes(router, Some("1"), &[true; 3]), ["0", "1", "2 edited"]);
+    assert_eq!([0, 1, 2].map(|route| router.is_verbatim(route)), [false, true, false]);
+}
+
+#[test]
+fn pass_sends_a_record_unedited_only_if_the_transform_would_have_added_to_it() {
+    let adding = "on_error = 'pass'\ntransform = 'set $seen = true; set $double = $n * 2'";
+    let router = &mut router(&[adding, &format!("when = '$n == 1'\n{adding}")]);
+    assert_eq!(outcomes(router, Some(r#"{"n":1}"#), &[true; 2]), ["0 edited", "1 edited"]);
+    assert_eq!(outcomes(router, Some(r#"{"n":"x"}"#), &[true; 2]), ["0"]);
+    assert_eq!(outcomes(router, Some("not JSON"), &[true; 2]), ["0", "1 invalid_json"]);
+    assert_eq!(outcomes(router, Some(r#"{"n":"x","seen":"private"}"#), &[true; 2]), ["0 rule"]);
+}

@@ -21,6 +21,14 @@ pub struct Record<'a> {
     pub offset: i64,
 }
 
+impl<'a> Record<'a> {
+    /// The last header of that name.
+    #[inline]
+    pub(crate) fn header(&self, name: &[u8]) -> Option<&'a Header<'a>> {
+        self.headers.iter().rfind(|header| header.name == name)
+    }
+}
+
 /// How Kafka spells a record that has no timestamp.
 pub const NO_TIMESTAMP: i64 = -1;
 

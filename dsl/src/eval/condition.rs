@@ -90,21 +90,16 @@ impl<'a> Context<'a> {
 
     #[inline]
     fn compare(&self, comparison: Comparison, left: Value<'a>, right: Value<'a>) -> Result<bool, Fault> {
-        let holds: fn(Ordering) -> bool = match comparison {
-            Comparison::Equal => return equal(left, right, self.arena),
-            Comparison::NotEqual => return equal(left, right, self.arena).map(|is_equal| !is_equal),
+        match comparison {
+            Comparison::Equal | Comparison::NotEqual => {
+                Ok(equal(left, right, self.arena)? == (comparison == Comparison::Equal))
+            }
             Comparison::In if right.is_absent() || right.types() == Types::ARRAY => {
-                return self.is_among(left, right.elements());
+                self.is_among(left, right.elements())
             }
-            Comparison::In => {
-                return Err(Fault::WrongType { subject: "in", needed: Types::ARRAY, found: right.types() });
-            }
-            Comparison::Less => Ordering::is_lt,
-            Comparison::LessOrEqual => Ordering::is_le,
-            Comparison::Greater => Ordering::is_gt,
-            Comparison::GreaterOrEqual => Ordering::is_ge,
-        };
-        Ok(order(left, right, self.arena)?.is_some_and(holds))
+            Comparison::In => Err(Fault::WrongType { subject: "in", needed: Types::ARRAY, found: right.types() }),
+            _ => Ok(order(left, right, self.arena)?.and_then(|order| comparison.holds_for(order)) == Some(true)),
+        }
     }
 
     fn is_among(&self, value: Value<'a>, candidates: impl Iterator<Item = Value<'a>>) -> Result<bool, Fault> {

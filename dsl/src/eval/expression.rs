@@ -17,7 +17,7 @@ impl<'a> Context<'a> {
         let value = match node {
             Node::Constant(constant) => constant.value(),
             Node::Field(path) => self.value.open()?.map_or(Value::Unknown, |document| document.get(*path).into()),
-            Node::Header(name) => match self.record.headers.iter().rfind(|header| header.name == &**name) {
+            Node::Header(name) => match self.record.header(name) {
                 Some(header) => header.value.map_or(Value::Null, Value::Text),
                 None => Value::Missing,
             },

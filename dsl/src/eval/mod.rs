@@ -3,6 +3,7 @@
 mod condition;
 mod context;
 mod expression;
+mod glance;
 mod input;
 mod topic;
 mod transform;
@@ -13,13 +14,14 @@ pub use condition::Truth;
 pub(crate) use context::{Context, Tools, empty_record};
 pub(crate) use topic::source_topic_target;
 
+use self::glance::glance;
 use self::input::{Framing, Input, Lazy};
 use self::transform::Draft;
-use crate::compile::tree::{Action, Edit};
+use crate::compile::tree::{Action, Edit, When};
 use crate::json::Editor;
 use crate::limits::BUILT_BYTES_MAX;
 use crate::value::Arena;
-use crate::{Output, Program, Record, RuleError};
+use crate::{Output, Partition, Program, Record, RuleError};
 
 /// Runs one program on one thread, and owns all the scratch space for that.
 pub struct Evaluator {
@@ -116,8 +118,17 @@ impl Pass<'_> {
     pub fn when(&mut self, route: usize) -> Result<Truth, RuleError> {
         let route = &self.program.routes[route];
         let Some(when) = &route.when else { return Ok(Truth::True) };
+        let input = usize::from(route.is_trusting);
+        match glance(&when.condition, self.record, &mut self.workspace.values[input]) {
+            Some(holds) => Ok(holds.into()),
+            None => self.test(when, input),
+        }
+    }
+
+    #[inline(never)]
+    fn test(&mut self, when: &When, input: usize) -> Result<Truth, RuleError> {
         let Workspace { values, key, arena, tools, .. } = self.workspace.begin_rule();
-        let value = Lazy::new(&mut values[usize::from(route.is_trusting)], self.record.value);
+        let value = Lazy::new(&mut values[input], self.record.value);
         Context::new(self.record, value, key, arena, tools).test(&when.condition).map_err(|fault| fault.at(&when.site))
     }
 
@@ -125,6 +136,10 @@ impl Pass<'_> {
     #[inline]
     pub fn transform(&mut self, route: usize) -> Result<Option<Output<'_>>, RuleError> {
         let (matched, route) = (&mut self.matched[route], &self.program.routes[route]);
+        if route.statements.is_empty() && !route.topic.is_per_record {
+            let (Record { key, value, timestamp, .. }, partition) = (*self.record, Partition::Auto);
+            return Ok(Some(Output { topic: None, partition, key, value, headers: None, timestamp, untouched: true }));
+        }
         Draft::new(route, self.record, self.workspace.begin_rule()).run(route, &route.statements, matched)
     }
 

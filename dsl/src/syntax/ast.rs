@@ -1,5 +1,7 @@
 //! A rule as it was written. Chains of one operator are flat, so the depth of a tree is that of its brackets.
 
+use std::cmp::Ordering;
+
 use crate::Span;
 use crate::json::Step;
 
@@ -76,6 +78,22 @@ pub enum Comparison {
     Greater,
     GreaterOrEqual,
     In,
+}
+
+impl Comparison {
+    /// `None` for `in`, which is no matter of order.
+    #[inline]
+    pub fn holds_for(self, order: Ordering) -> Option<bool> {
+        Some(match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::LessOrEqual => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::GreaterOrEqual => order.is_ge(),
+            Self::In => return None,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

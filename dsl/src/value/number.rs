@@ -11,20 +11,30 @@ use crate::types::Types;
 /// Only a value that was trusted without validation can hold one.
 const MALFORMED: Fault = Fault::Because("a number is malformed");
 
-/// The usual case, read without a `Decimal`: an integer of up to 18 digits.
+/// The usual case, read without a `Decimal`: up to 18 digits before any point, and no exponent. Gives the number
+/// without its fraction, and whether it is spelt with one.
 #[inline]
-pub fn small_integer(value: Value) -> Option<i64> {
+fn truncated(value: Value) -> Option<(i64, bool)> {
     let (sign, digits) = match value {
-        Value::Integer(integer) => return Some(integer),
+        Value::Integer(integer) => return Some((integer, false)),
         Value::Number([b'-', digits @ ..]) => (-1, digits),
         Value::Number(digits) => (1, digits),
         _ => return None,
     };
-    if !(1..=18).contains(&digits.len()) {
-        return None;
+    let mut whole = 0;
+    for (index, &byte) in digits.iter().enumerate() {
+        match byte {
+            b'0'..=b'9' if index < 18 => whole = whole * 10 + i64::from(byte - b'0'),
+            b'.' if digits[index + 1..].iter().all(u8::is_ascii_digit) => return Some((sign * whole, true)),
+            _ => return None,
+        }
     }
-    let add = |sum: i64, digit: &u8| digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0'));
-    Some(sign * digits.iter().try_fold(0, add)?)
+    Some((sign * whole, false))
+}
+
+#[inline]
+pub fn small_integer(value: Value) -> Option<i64> {
+    truncated(value).and_then(|(whole, has_fraction)| (!has_fraction).then_some(whole))
 }
 
 /// Shows `read` the digits of a number. Those of a double are the fewest that identify it, so `1 / 10` is `0.1`.
@@ -41,10 +51,14 @@ pub fn with_decimal<T>(number: Value, read: impl FnOnce(Decimal) -> T) -> Result
 
 #[inline]
 pub fn compare(left: Value, right: Value) -> Result<Ordering, Fault> {
-    match (small_integer(left), small_integer(right)) {
-        (Some(left), Some(right)) => Ok(left.cmp(&right)),
-        _ => with_decimal(left, |left| with_decimal(right, |right| left.compare(right)))?,
+    match (truncated(left), truncated(right)) {
+        (Some(left), Some(right)) if left.0 != right.0 || !(left.1 || right.1) => Ok(left.0.cmp(&right.0)),
+        _ => compare_digits(left, right),
     }
+}
+
+fn compare_digits(left: Value, right: Value) -> Result<Ordering, Fault> {
+    with_decimal(left, |left| with_decimal(right, |right| left.compare(right)))?
 }
 
 /// The number, if it is whole and fits, however it is spelt.

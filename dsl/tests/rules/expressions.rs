@@ -290,3 +290,21 @@ fn loops_keep_their_own_element() {
         ],
     );
 }
+
+/// A bare comparison in `when` takes a short cut, and one within another expression does not.
+#[test]
+fn simple_filters_agree_with_the_full_evaluator() {
+    let members =
+        ["1", "1.0", "1.5", "-0.5", "0.5e1", "10000000000000000000", r#""a""#, r#""\u0061""#, "null", "[1]", "oops"];
+    let operators = ["==", "!=", "<", "<=", ">", ">="];
+    for (member, operator) in members.iter().flat_map(|member| operators.map(|operator| (member, operator))) {
+        let value = format!(r#"{{"x":{member}}}"#);
+        for constant in ["1", "1.25", "-0.25", "3 / 2", "'a'", "$gone"] {
+            for rest in ["", " and header('zone') == 'north'", " or header('empty') == ''"] {
+                let when = format!("$x {operator} {constant}{rest}");
+                let [short, full] = [&when, &format!("[{when}][0]")].map(|when| run(route(when, ""), &record(&value)));
+                assert_eq!(short.split(':').next(), full.split(':').next(), "{when} on {value}");
+            }
+        }
+    }
+}

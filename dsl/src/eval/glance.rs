@@ -1,0 +1,41 @@
+//! The commonest filters, answered without setting up a [`Context`](super::Context): members and headers compared with
+//! constants, and chains of those. Anything else gives `None`, and is then worked out in full.
+
+use super::input::Input;
+use crate::Record;
+use crate::compile::tree::{Condition, Node};
+use crate::json::{Kind, PathId, Raw};
+use crate::value::{Value, number};
+
+#[inline]
+pub fn glance(condition: &Condition, record: &Record, value: &mut Input) -> Option<bool> {
+    let Condition::Chain { decider, operands } = condition else { return comparison(condition, record, value) };
+    for operand in operands {
+        if comparison(operand, record, value)? == *decider {
+            return Some(*decider);
+        }
+    }
+    Some(!decider)
+}
+
+#[inline(always)]
+fn comparison(condition: &Condition, record: &Record, value: &mut Input) -> Option<bool> {
+    match condition {
+        Condition::IsText(Node::Header(name), wanted) => {
+            Some(record.header(name).is_some_and(|header| header.value == Some(wanted)))
+        }
+        Condition::IsText(Node::Field(path), wanted) => {
+            Some(member(*path, Kind::String, record, value)?.plain_string()? == &**wanted)
+        }
+        Condition::Compare(comparison, Node::Field(path), Node::Constant(constant)) => {
+            let found = Value::Number(member(*path, Kind::Number, record, value)?.bytes());
+            comparison.holds_for(number::compare(found, constant.value()).ok()?)
+        }
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn member<'a>(path: PathId, kind: Kind, record: &Record<'a>, value: &'a mut Input) -> Option<Raw<'a>> {
+    value.open(record.value?).ok()?.get(path).filter(|raw| raw.kind() == kind)
+}

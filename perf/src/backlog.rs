@@ -17,7 +17,7 @@ use crate::traffic;
 use crate::workload::Condition;
 
 /// The measured part of a run, as shares of its output. Work is in flight at both ends, so that it cancels out.
-const WINDOW: [f64; 2] = [0.2, 0.9];
+const WINDOW: [f64; 2] = [0.2, 0.75];
 const JVM_WINDOW: [f64; 2] = [0.5, 0.9];
 
 #[derive(Clone, Copy)]

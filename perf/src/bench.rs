@@ -46,7 +46,7 @@ impl<'a> Bench<'a> {
                 let name = format!("{:<17} {:<14}", workload.name, contender.title());
                 match self.run(workload, contender) {
                     Ok(run) => {
-                        eprintln!("{name} {:>8.0} ns of CPU a record, {} checked", run.cpu_ns, run.records);
+                        eprintln!("{name} {:>8.0} ns of CPU a record", run.cpu_ns);
                         field.0.entry(contender).or_default().0.push(run);
                     }
                     Err(error) => {

@@ -7,8 +7,11 @@ use crate::workload;
 type Cell = fn(&Runs) -> Option<String>;
 
 pub fn render(results: &Results) -> String {
-    let tables: [(&str, Cell); 5] = [
+    let tables: [(&str, Cell); 6] = [
         ("Thousand input records per CPU-second (spread)", |runs| with_spread(runs, |run| Some(1e6 / run.cpu_ns))),
+        ("The same over the whole run, start-up and warm-up included", |runs| {
+            with_spread(runs, |run| Some(1e6 / run.cpu_ns_with_start_up?))
+        }),
         ("Thousand input records per second of wall clock (spread)", |runs| {
             with_spread(runs, |run| Some(run.records_per_second? / 1e3))
         }),

@@ -37,6 +37,8 @@ pub fn measure(broker: &Broker, dataset: &Dataset, trial: &Trial, limits: Limits
     let expected = dataset.output_count(trial.workload.job);
     let mut process = Process::spawn(&trial.command()?, &trial.cpus, &trial.log())?;
     let profiler = limits.profiler.map(|mut command| {
+        // perf misses a thread that starts while it attaches.
+        watch(broker, trial, &mut process, 1, limits.time)?;
         command.arg(process.id().to_string());
         Process::spawn(&command, &trial.cpus, &trial.directory.join("profiler.log"))
     });

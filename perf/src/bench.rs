@@ -158,7 +158,8 @@ impl<'a> Bench<'a> {
         let profiler = self.options.profile.then(|| {
             let name = trial.contender.title().to_lowercase().replace(' ', "-");
             let mut perf = Command::new("perf");
-            perf.args(["record", "--no-buildid", "-o"]).arg(self.options.out.join(format!("{}-{name}.perf", trial.workload.name)));
+            perf.args(["record", "--no-buildid", "-o"])
+                .arg(self.options.out.join(format!("{}-{name}.perf", trial.workload.name)));
             perf.arg("-p");
             perf
         });

@@ -8,6 +8,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::{Header, OwnedHeaders, OwnedMessage};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Producer};
+use rdkafka::types::RDKafkaApiKey;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use weir_config::Broker;
 
@@ -15,6 +16,13 @@ use crate::orders::Order;
 
 const PARTITIONS: i32 = 3;
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// The group requests as librdkafka itself sends them. The mock offers later versions, but hangs up on a later join.
+const SOUND_VERSIONS_MAX: [(RDKafkaApiKey, i16); 4] = [
+    (RDKafkaApiKey::JoinGroup, 5),
+    (RDKafkaApiKey::SyncGroup, 3),
+    (RDKafkaApiKey::Heartbeat, 3),
+    (RDKafkaApiKey::LeaveGroup, 1),
+];
 
 pub struct Cluster(MockCluster<'static, DefaultProducerContext>);
 
@@ -22,6 +30,9 @@ impl Cluster {
     /// The mock cannot create topics on request, so it starts with all that it will need.
     pub fn start(topics: &[&str]) -> Result<Self> {
         let mock = MockCluster::new(1)?;
+        for (api, version) in SOUND_VERSIONS_MAX {
+            mock.apiversion(api, Some(0), Some(version))?;
+        }
         topics.iter().try_for_each(|topic| mock.create_topic(topic, PARTITIONS, 1))?;
         Ok(Self(mock))
     }
@@ -46,7 +57,8 @@ impl Cluster {
     pub fn read(&self, topic: &str) -> Result<Vec<OwnedMessage>> {
         let mut config = self.client();
         config.set("group.id", "reader").set("enable.auto.commit", "false");
-        let consumer: BaseConsumer = config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10").create()?;
+        let consumer: BaseConsumer =
+            config.set("enable.partition.eof", "true").set("fetch.wait.max.ms", "10").create()?;
         let mut partitions = TopicPartitionList::new();
         partitions.add_partition_range(topic, 0, PARTITIONS - 1);
         partitions.set_all_offsets(Offset::Offset(0))?;

@@ -53,7 +53,10 @@ fn main() -> Result<()> {
     let before = orders.iter().find(|order| after.key() == Some(order.key.as_bytes())).context("a key changed")?;
     writeln!(out, "  before  {}\n  after   {}", before.value, text(after.payload()))?;
 
-    heading(out, &format!("One order was cut short: it went to {DEAD_LETTERS}, once for each route that had to read it"))?;
+    heading(
+        out,
+        &format!("One order was cut short: it went to {DEAD_LETTERS}, once for each route that had to read it"),
+    )?;
     let letter = first(&shop, DEAD_LETTERS)?;
     writeln!(out, "  {:<22} {}", "value", text(letter.payload()))?;
     for header in letter.headers().into_iter().flat_map(Headers::iter) {

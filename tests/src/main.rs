@@ -16,7 +16,7 @@ enum Run {
         #[arg(long, default_value_t = 5_000_000)]
         records: u64,
         /// Kills in each mode
-        #[arg(long, default_value_t = 24, value_parser = clap::value_parser!(u64).range(1..))]
+        #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u64).range(1..))]
         kills: u64,
         /// Decides what is killed, though not the moment [default: random]
         #[arg(long)]

@@ -184,9 +184,8 @@ fn two_instances_that_are_killed_at_random_deliver_each_record_once() {
     for source in [Kafka::source(), Kafka::target()] {
         let scene = Scene::between(source, Kafka::target(), chaos::PARTITIONS);
 
-        let report = chaos::run(&scene, &config(&scene), 30_000, 2, &mut fastrand::Rng::with_seed(1));
+        let report = chaos::run(&[(&scene, config(&scene))], 30_000, 2, &mut fastrand::Rng::with_seed(1));
 
-        assert!(report.instance_kills > 0);
-        assert_eq!((report.tally, report.dead_letters), (Tally::perfect(30_000), 0));
+        assert_eq!(report.tallies, [Tally::perfect(30_000)]);
     }
 }

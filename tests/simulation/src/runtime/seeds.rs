@@ -39,7 +39,7 @@ pub fn simulate<F: Future<Output = ()> + 'static>(seed: u64, scenario: impl FnOn
 
 /// Runs `scenario` with seeds `0..count`, on every core, and panics if any run fails.
 ///
-/// `SEEDS=n` replaces the count. `SEED=n` runs that seed alone, and prints its journal with every request in it.
+/// `SEEDS` and `FIRST_SEED` choose others. `SEED` runs that seed alone, and prints its journal with every request in it.
 pub fn for_seeds<F: Future<Output = ()> + 'static>(count: u64, scenario: impl Fn() -> F + Sync) {
     if let Some(seed) = variable("SEED") {
         let run = simulate(seed, scenario);
@@ -47,7 +47,8 @@ pub fn for_seeds<F: Future<Output = ()> + 'static>(count: u64, scenario: impl Fn
         assert_eq!(run.failure, None);
         return;
     }
-    let failures = failing_runs(0..variable("SEEDS").unwrap_or(count), &scenario);
+    let first = variable("FIRST_SEED").unwrap_or(0);
+    let failures = failing_runs(first..first + variable("SEEDS").unwrap_or(count), &scenario);
     let Some((first_seed, first_run)) = failures.first() else { return };
     let ending = &first_run.journal[first_run.journal.len().saturating_sub(JOURNAL_LINES_SHOWN)..];
     let list: Vec<_> =

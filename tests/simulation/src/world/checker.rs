@@ -33,7 +33,7 @@ pub struct Checker {
     commits: BTreeMap<TopicPartition, i64>,
     is_disturbed: bool,
     has_gap: bool,
-    repeats: u64,
+
     letters: u64,
 }
 
@@ -48,7 +48,7 @@ impl Checker {
             commits: BTreeMap::new(),
             is_disturbed: false,
             has_gap: false,
-            repeats: 0,
+
             letters: 0,
         }
     }
@@ -60,10 +60,6 @@ impl Checker {
 
     pub fn is_disturbed(&self) -> bool {
         self.is_disturbed
-    }
-
-    pub fn repeats(&self) -> u64 {
-        self.repeats
     }
 
     pub fn dead_letters(&self) -> u64 {
@@ -176,8 +172,9 @@ impl Checker {
             target.topic == *topic && partition.is_none_or(|index| index == target.index),
             "record {id} reached {target}, not {topic}/{partition:?}"
         );
-        // After a crash a record with no fixed partition may land behind a later one that was sent there before.
-        if !delivery.has_arrived && (partition.is_some() || !self.may_repeat()) {
+        // A record that was bound elsewhere before a crash may land behind a later one that was sent here.
+        let is_place_fixed = partition.is_some() && !self.setup.diverts_in_outages;
+        if !delivery.has_arrived && (is_place_fixed || !self.may_repeat()) {
             let newest = self.newest.insert((delivery.source.index, target.clone()), id);
             assert!(newest < Some(id), "record {id} first reached {target} after record {}", newest.unwrap());
         }
@@ -188,8 +185,9 @@ impl Checker {
         let key = self.identify(&letter, letter.header("weir.route"));
         let Delivery { source, offset, original, fate, .. } = &self.deliveries[&key];
         let id = key.0;
+        let is_diverted = self.setup.diverts_in_outages && letter.header("weir.error.kind") == Some("outage");
         assert!(
-            matches!(fate, Fate::DeadLettered),
+            is_diverted || matches!(fate, Fate::DeadLettered),
             "record {id} is good, and yet was dead-lettered: {:?}",
             letter.header("weir.error")
         );
@@ -224,7 +222,7 @@ impl Checker {
             route_name(route),
             delivery.source
         );
-        self.repeats += u64::from(delivery.has_arrived);
+
         delivery.has_arrived = true;
         self.owed.get_mut(&delivery.source).unwrap().remove(&(delivery.offset, id, route));
     }

@@ -63,10 +63,6 @@ impl Instance {
         self.0.slot
     }
 
-    pub fn engine(&self) -> &Engine {
-        &self.0.engine
-    }
-
     pub fn threads(&self) -> Vec<TaskGroup> {
         self.0.process.threads()
     }

@@ -41,6 +41,7 @@ pub struct Route {
     pub target: Target,
     pub partitioner: &'static str,
     pub compression: &'static str,
+    pub is_rate_limited: bool,
 }
 
 #[derive(Debug)]
@@ -61,7 +62,7 @@ pub fn route_name(index: usize) -> String {
 
 impl Route {
     pub fn new(rule: Rule) -> Self {
-        Self { rule, target: Target::Missing, partitioner: "auto", compression: "source" }
+        Self { rule, target: Target::Missing, partitioner: "auto", compression: "source", is_rate_limited: false }
     }
 
     pub(super) fn random(random: &mut Rng) -> Self {
@@ -73,6 +74,7 @@ impl Route {
             target: random.choice(targets).unwrap(),
             partitioner: random.choice(["auto", "auto", "source", "key"]).unwrap(),
             compression: random.choice(["source", "source", "source", "none", "lz4", "snappy", "zstd"]).unwrap(),
+            is_rate_limited: random.u8(..8) == 0,
         }
     }
 
@@ -85,9 +87,10 @@ impl Route {
             Rule::Edit => r#"transform = "remove $card; set $seen = true; set header('via') = 'weir'""#,
             Rule::Rekey => r#"transform = "set key = $user""#,
         };
+        let limit = if self.is_rate_limited { "rate_limit = '100/s'\n" } else { "" };
         format!(
             "[[routes]]\nname = '{name}'\ncluster = '{cluster}'\ntopic = '{topic}'\ncreate_topic = true\n\
-             partitioner = '{partitioner}'\ncompression = '{compression}'\n{rule}\n"
+             partitioner = '{partitioner}'\ncompression = '{compression}'\n{limit}{rule}\n"
         )
     }
 

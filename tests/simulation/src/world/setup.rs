@@ -30,6 +30,8 @@ pub struct Setup {
     /// Whether instances say that they are in broker 0's rack.
     pub has_rack: bool,
     pub resumes_after_gaps: bool,
+    /// Whether routes have `on_outage = "dlq"`.
+    pub diverts_in_outages: bool,
     pub latency_max: Duration,
     pub replication_lag: Duration,
     /// The share of random records that a strict target finds too large.
@@ -54,6 +56,7 @@ impl Default for Setup {
             static_members: false,
             has_rack: false,
             resumes_after_gaps: false,
+            diverts_in_outages: false,
             latency_max: millis(2),
             replication_lag: millis(5),
             large_share: 0.0,
@@ -66,14 +69,15 @@ impl Default for Setup {
 impl Setup {
     pub fn random(random: &mut Rng) -> Self {
         let profile = |random: &mut Rng| random.choice(Profile::WITH_TRANSACTIONS).unwrap();
-        let cores = random.usize(1..=3);
+        let (cores, exactly_once) = (random.usize(1..=3), random.bool());
         Self {
             source: profile(random),
             target: random.bool().then(|| profile(random)),
             brokers: random.i32(2..=3),
             partitions: random.i32(1..=5),
             routes: (0..random.u8(1..=3)).map(|_| Route::random(random)).collect(),
-            exactly_once: random.bool(),
+            exactly_once,
+            diverts_in_outages: !exactly_once && random.u8(..5) == 0,
             cores,
             memory_bytes: cores * random.choice([64 << 10, 512 << 10, 64 << 20]).unwrap(),
             static_members: random.u8(..5) == 0,
@@ -105,6 +109,9 @@ impl Setup {
         }
         for (index, route) in self.routes.iter().enumerate() {
             text += &route.toml(&route_name(index), target.name());
+            if self.diverts_in_outages {
+                text += "on_outage = 'dlq'\n";
+            }
         }
         let mut pipeline =
             weir_config::parse(&text, Path::new(""), &|_| None).unwrap_or_else(|error| panic!("{error}"));

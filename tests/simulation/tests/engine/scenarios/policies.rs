@@ -7,7 +7,7 @@ use weir_simulation::kafka::{Batch, Codec, Record, Verdict};
 use weir_simulation::runtime::{for_seeds, millis, now, seconds, sleep};
 use weir_simulation::world::{PIPELINE, Route, Rule, Setup, Target, World};
 
-use super::{SEEDS, any_clusters, output, pick, source};
+use super::{SEEDS, any_clusters, once, output, pick, source};
 
 /// For half a minute the target refuses every batch, or has no brokers at all.
 async fn suffer_an_outage(world: &World) {
@@ -37,6 +37,25 @@ fn an_outage_pauses_the_route_and_dead_letters_nothing() {
         suffer_an_outage(&world).await;
         world.finish().await;
         assert_eq!(world.checker().dead_letters(), 0);
+    });
+}
+
+#[test]
+fn an_outage_diverts_only_records_that_were_never_written() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(Setup { diverts_in_outages: true, ..any_clusters() });
+        world.write_to_all(1);
+        world.start();
+        world.settle().await;
+
+        // This batch is in the log, though the engine is not told so until the outage is over.
+        once(&world.target, ApiKey::Produce, |call| call.disguise_produce(ResponseError::RequestTimedOut));
+        world.write(0, 2);
+        world.until("it is written", || world.checker().first_owed(&source(0)).is_none()).await;
+        suffer_an_outage(&world).await;
+        world.write_to_all(2);
+        world.finish().await;
+        assert!(world.checker().dead_letters() > 0);
     });
 }
 

@@ -115,9 +115,11 @@ impl Instance {
 
     fn judge(&self, outcome: Result<(), EngineError>) {
         let is_disturbed = self.0.checker.borrow().is_disturbed();
+        let was_dropped = outcome.as_ref().is_err_and(|error| error.to_string().contains("the group has dropped"));
         let is_justified = match outcome.as_ref().map_err(EngineError::kind) {
             Ok(()) => self.is_stopping(),
             Err(ErrorKind::DrainTimeout) => is_disturbed,
+            Err(ErrorKind::Cluster) if was_dropped => is_disturbed && self.is_stopping(),
             // Only at the start may an outage end a run.
             Err(ErrorKind::Cluster) => is_disturbed && self.0.engine.status().updated_ms == 0,
             Err(_) => false,

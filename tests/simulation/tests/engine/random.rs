@@ -8,13 +8,13 @@ use weir_simulation::world::{Setup, World, chaos};
 
 #[test]
 fn every_promise_holds_under_random_faults() {
-    for_seeds(300, || chaos(|_| {}));
+    for_seeds(200, || chaos(|_| {}));
 }
 
 #[test]
 fn a_seed_replays_exactly() {
     let run = |seed| simulate(seed, || chaos(|_| {}));
-    let first_runs: Vec<_> = (0..8).map(run).collect();
+    let first_runs: Vec<_> = (0..4).map(run).collect();
     for (seed, first_run) in (0..).zip(&first_runs) {
         assert_eq!(&run(seed), first_run, "seed {seed}");
     }

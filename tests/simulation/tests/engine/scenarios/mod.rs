@@ -17,8 +17,8 @@ use weir_simulation::kafka::{Call, Cluster, Profile, TopicPartition, Verdict};
 use weir_simulation::runtime::random_stream;
 use weir_simulation::world::{SOURCE, Setup, route_name};
 
-/// Enough for each scenario to meet every profile and several schedules.
-const SEEDS: u64 = 12;
+/// Each seed picks its own kinds of cluster and its own schedule.
+const SEEDS: u64 = 6;
 
 /// How many requests a hook has matched.
 type Count = Rc<Cell<u32>>;

@@ -93,6 +93,7 @@ impl Membership {
                     self.seat.borrow_mut().outage = None;
                     // The assignor's metadata was stale, or a static member got its old assignment back. Ask once more.
                     let count = self.seat.borrow().partition_count;
+                    doubted_count.take_if(|_| assignors_count == Some(count));
                     must_join = assignors_count.is_some_and(|seen| seen != count)
                         && doubted_count.replace(count) != Some(count);
                     must_join |= self.client.host.timeout(gap, rejoins.next()).await.is_some();
@@ -200,7 +201,9 @@ impl Membership {
         }
         self.confirm(sent);
         self.tell(GroupEvent::Assigned);
-        Ok(assignment.partition_count)
+        let seat = self.seat.borrow();
+        // A member with something to release rejoins when it has, and need not doubt the count before then.
+        Ok(if seat.revoked.is_empty() { assignment.partition_count } else { seat.partition_count })
     }
 
     async fn join(&self) -> Result<(JoinGroupResponse, BTreeSet<TopicPartition>), ClientError> {
@@ -258,8 +261,11 @@ impl Membership {
         let assigned = assign(&members, &units.into_values().collect::<Vec<_>>());
         let assignments =
             joined.members.iter().zip(&members).zip(assigned).map(|((member, subscription), partitions)| {
-                let assignment =
-                    Assignment { partitions, partition_count: subscription.topics.iter().map(count).sum() };
+                // What a member must release belongs to nobody until it rejoins. A static member that restarts first is
+                // given this assignment again, with no rebalance, and a count that cannot be right makes it ask for one.
+                let is_final = subscription.owned.is_subset(&partitions);
+                let partition_count = if is_final { subscription.topics.iter().map(count).sum() } else { 0 };
+                let assignment = Assignment { partitions, partition_count };
                 SyncGroupRequestAssignment::default()
                     .with_member_id(member.member_id.clone())
                     .with_assignment(assignment.encode())

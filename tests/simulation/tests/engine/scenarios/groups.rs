@@ -80,6 +80,32 @@ fn a_static_member_restarts_without_a_rebalance() {
 }
 
 #[test]
+fn a_static_member_that_restarts_in_mid_handover_leaves_no_partition_unowned() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(Setup { partitions: 4, static_members: true, ..any_clusters() });
+        world.write_to_all(1);
+        let owner = world.start();
+        world.settle().await;
+
+        // Its first join learns what to release, and its second would hand that on.
+        let (victim, mut joins) = (owner.clone(), 0);
+        world.source.intercept(move |call| {
+            let is_its_join = call.api == ApiKey::JoinGroup && call.client == victim.name();
+            joins += u32::from(is_its_join);
+            (is_its_join && joins == 2).then(|| {
+                victim.crash();
+                Verdict::hang_up()
+            })
+        });
+        world.start();
+        owner.exit().await.unwrap_err();
+        world.start();
+        world.write_to_all(1);
+        world.finish().await;
+    });
+}
+
+#[test]
 fn an_idle_partition_keeps_its_offset_past_the_retention_of_offsets() {
     for_seeds(2, async || {
         let world = World::new(Setup { partitions: 1, ..any_clusters() });

@@ -1,7 +1,7 @@
 //! The library that runs a pipeline.
 //!
 //! ```no_run
-//! let pipeline = weir_config::load("pipeline.toml".as_ref())?;
+//! let pipeline = weir_config::load("pipeline.toml")?;
 //! let engine = weir_engine::Engine::start(pipeline)?;
 //! // Later, from any thread:
 //! engine.stop();

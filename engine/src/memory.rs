@@ -150,11 +150,15 @@ pub(crate) struct Share {
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {
+        /// Input's read-ahead comes back in bursts. What the pool cannot keep has to be mapped and cleared again.
+        const IDLE_INPUT_BYTES_MAX: usize = 20 << 20;
         /// More idle buffers than this would never be reused while they are still in cache.
-        const IDLE_BYTES_MAX: usize = 8 << 20;
-        let share =
-            |eighths| Share { pool: Pool::new((bytes / 8).min(IDLE_BYTES_MAX)), bytes_max: bytes / 8 * eighths };
-        Self { input: share(3), output: share(2) }
+        const IDLE_OUTPUT_BYTES_MAX: usize = 8 << 20;
+        let share = |eighths, idle_bytes_max| Share {
+            pool: Pool::new((bytes / 8).min(idle_bytes_max)),
+            bytes_max: bytes / 8 * eighths,
+        };
+        Self { input: share(3, IDLE_INPUT_BYTES_MAX), output: share(2, IDLE_OUTPUT_BYTES_MAX) }
     }
 }
 

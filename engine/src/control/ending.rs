@@ -70,6 +70,10 @@ impl Session {
     /// A bounded run ends when its own partitions are done, and the group's offsets show that the others are too.
     /// Those may yet come to this instance.
     pub(super) fn end_if_finished(&mut self, now: Instant) {
+        // A named topic that has vanished is an outage, and its records are not copied yet.
+        if self.sources.missing(&self.plan.pipeline).is_some() {
+            return;
+        }
         let Some(ends) = self.ends.as_ref().filter(|_| self.is_assigned && self.ending.is_none()) else { return };
         let is_finished = |unit: &&super::units::Unit| {
             matches!(unit.state, State::Running(_)) && unit.finished == unit.contents.len()

@@ -343,8 +343,10 @@ impl Session {
             let gap = self.plan.pipeline.source.refresh;
             let gap = if self.missing_since_ms.is_some() { gap.min(Duration::from_secs(1)) } else { gap };
             (self.next_refresh, self.is_refreshing) = (now + gap, true);
-            let (plan, source) = (self.plan.clone(), self.source().clone());
-            self.start(async move { Outcome::Refreshed(sources::refresh(&plan.pipeline, &source).await) });
+            let (plan, source, known) = (self.plan.clone(), self.source().clone(), self.sources.names());
+            self.start(
+                async move { Outcome::Refreshed(sources::refresh_doubting(&plan.pipeline, &source, &known).await) },
+            );
         }
         if now >= self.next_balance {
             self.next_balance = now + BALANCE_GAP;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use uuid::Uuid;
 use weir_config::{Pipeline, Topics};
@@ -139,6 +140,26 @@ pub async fn refresh(pipeline: &Pipeline, client: &Client) -> Result<(), ClientE
         }
         Topics::Pattern { .. } => client.refresh(None).await,
     }
+}
+
+/// Like [`refresh`], but asks again for a while if one of the `known` topics seems to be gone. A broker that has just
+/// started denies topics until it has caught up.
+pub async fn refresh_doubting(
+    pipeline: &Pipeline,
+    client: &Client,
+    known: &BTreeSet<Arc<str>>,
+) -> Result<(), ClientError> {
+    const DOUBTS_MAX: u32 = 4;
+    const DOUBT_GAP: Duration = Duration::from_secs(1);
+    refresh(pipeline, client).await?;
+    for _ in 0..DOUBTS_MAX {
+        if known.iter().all(|name| client.view().topic(name) != Err(Code::UNKNOWN_TOPIC_OR_PARTITION)) {
+            break;
+        }
+        client.host.sleep(DOUBT_GAP).await;
+        refresh(pipeline, client).await?;
+    }
+    Ok(())
 }
 
 pub fn missing_source(client: &Client, name: &str, code: Code) -> ClientError {

@@ -229,7 +229,9 @@ impl Producer {
             Err(error) => return Readiness::Failed(error),
         };
         let is_quiet = !in_flight && queue.last_written.is_some_and(|written| shared.now > written + QUIET_TIME);
-        if queue.leader.replace(leader) != Some(leader) || is_quiet {
+        if queue.leader.replace(leader) != Some(leader) {
+            queue.sealed.note_new_leader();
+        } else if is_quiet {
             queue.sealed.go_slowly();
         }
         let Some(connection) = self.client.connected(leader.node, Purpose::Produce) else {

@@ -62,7 +62,7 @@ impl Producer {
             shared.counters.clusters[self.cluster].produce_failures += u64::from(error.is_some());
             queue.first_error = queue.first_error.take().or(error);
             queue.sealed.handle_outcome(sequence, outcome);
-            while let Some(verdict) = self.queues[index].sealed.poll_verdict() {
+            while let Some(verdict) = self.queues[index].sealed.poll_verdict(shared.now_ms) {
                 self.follow(index, verdict, sent.version, shared);
             }
         }

@@ -12,6 +12,8 @@ use crate::batch::{Batch, Stamp};
 /// A broker remembers five batches per producer and partition. With six under way, a retry of the oldest could be
 /// refused as out of order although it was written.
 const BATCHES_IN_FLIGHT_MAX: usize = 5;
+/// A broker may at any moment forget a producer whose last batch is stamped a day ago. An hour allows for its clock.
+const FORGETTABLE_AGE_MS: i64 = 23 * 3_600_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sequence(pub i32);
@@ -100,6 +102,10 @@ pub struct PartitionProducer<T> {
     failed: bool,
     /// A broker with no memory of us takes any first sequence, so a second batch could pass a refused first one.
     known_to_broker: bool,
+    /// The newest timestamp in the last batch that was written.
+    written_timestamp: i64,
+    /// Whether the leader has changed since then, which is the only way for that batch to be lost.
+    has_new_leader: bool,
     identity: Option<Identity>,
     /// An identity whose numbers may not be used again here.
     spent: Option<Identity>,
@@ -115,6 +121,8 @@ impl<T> Default for PartitionProducer<T> {
             in_flight: 0,
             failed: false,
             known_to_broker: false,
+            written_timestamp: i64::MAX,
+            has_new_leader: false,
             identity: None,
             spent: None,
             next_sequence: Sequence(0),
@@ -159,9 +167,13 @@ impl<T> PartitionProducer<T> {
         self.slots.iter().map(|slot| &slot.tag)
     }
 
-    /// Sends one batch at a time until one is written: for a new leader, or one that may have forgotten us.
+    /// Sends one batch at a time until one is written, since the broker may have forgotten us.
     pub fn go_slowly(&mut self) {
         self.known_to_broker = false;
+    }
+
+    pub fn note_new_leader(&mut self) {
+        (self.known_to_broker, self.has_new_leader) = (false, true);
     }
 
     /// The next attempt, if there is room. `newest` is used where no batch is tied to an older identity.
@@ -203,10 +215,12 @@ impl<T> PartitionProducer<T> {
         self.in_flight -= 1;
     }
 
-    pub fn poll_verdict(&mut self) -> Option<Verdict<T>> {
+    /// `now_ms` is the wall clock, by which a broker judges the age of records.
+    pub fn poll_verdict(&mut self, now_ms: i64) -> Option<Verdict<T>> {
         if let Some(written) = self.slots.pop_front_if(|slot| slot.outcome == Some(Outcome::Written)) {
             self.sent -= 1;
-            self.known_to_broker = true;
+            (self.known_to_broker, self.has_new_leader) = (true, false);
+            self.written_timestamp = written.batch.header.max_timestamp;
             if self.doubt.take().is_some_and(|doubt| doubt.pieces > 0) {
                 self.spend_identity();
             }
@@ -221,7 +235,7 @@ impl<T> PartitionProducer<T> {
         (self.sent, self.failed, self.known_to_broker) = (0, false, false);
         match outcome {
             Outcome::Refused(refusal) => self.take_refused(refusal),
-            Outcome::OutOfStep(code) => self.fall_out_of_step(code),
+            Outcome::OutOfStep(code) => self.fall_out_of_step(code, now_ms),
             _ => Some(Verdict::Retry),
         }
     }
@@ -249,22 +263,31 @@ impl<T> PartitionProducer<T> {
         Some(Verdict::Refused(slot.batch, slot.tag, refusal))
     }
 
-    fn fall_out_of_step(&mut self, code: Code) -> Option<Verdict<T>> {
-        match self.doubt.take().filter(|_| code == Code::OUT_OF_ORDER_SEQUENCE_NUMBER) {
-            Some(Doubt { pieces: 0, .. }) => {
-                self.spend_identity();
-                Some(Verdict::Retry)
-            }
-            Some(Doubt { pieces, .. }) => {
+    fn fall_out_of_step(&mut self, code: Code, now_ms: i64) -> Option<Verdict<T>> {
+        let is_about_order = code == Code::OUT_OF_ORDER_SEQUENCE_NUMBER;
+        let is_overtaken = is_about_order && self.may_be_overtaken(now_ms);
+        let verdict = match self.doubt.take().filter(|_| is_about_order) {
+            Some(Doubt { pieces: pieces @ 1.., .. }) if !is_overtaken => {
                 self.slots.iter_mut().take(pieces).for_each(|slot| slot.outcome = Some(Outcome::Written));
                 self.sent = pieces;
-                self.poll_verdict()
+                return self.poll_verdict(now_ms);
             }
-            None => {
-                self.spend_identity();
-                Some(Verdict::OutOfStep(code))
-            }
-        }
+            Some(_) => Verdict::Retry,
+            None if is_overtaken && !self.has_new_leader => Verdict::Retry,
+            None => Verdict::OutOfStep(code),
+        };
+        self.spend_identity();
+        Some(verdict)
+    }
+
+    /// Whether the broker may have forgotten us between two batches, and so know only of one behind the oldest. Its
+    /// complaint about the oldest then says neither that this one was written nor that others were lost.
+    fn may_be_overtaken(&self, now_ms: i64) -> bool {
+        let numbered = self.slots.iter().filter(|slot| slot.sequence.is_some());
+        let oldest = numbered.map(|slot| slot.batch.header.max_timestamp).fold(self.written_timestamp, i64::min);
+        self.identity.is_some_and(|identity| !identity.transactional)
+            && self.slots.iter().skip(1).any(|slot| slot.maybe_written)
+            && oldest < now_ms - FORGETTABLE_AGE_MS
     }
 
     fn spend_identity(&mut self) {

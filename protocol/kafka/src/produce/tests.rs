@@ -7,6 +7,8 @@ use crate::batch::{Batch, BatchBuilder, Codec, Decoder, encode_body};
 use crate::{Code, TopicPartition};
 
 const FIRST: Identity = Identity { id: 1, epoch: 0, transactional: false };
+/// Records are stamped 0, so at this time they are old enough for a broker to forget their producer.
+const WEEK_MS: i64 = 7 * 24 * 3_600_000;
 
 /// A batch whose records are these bytes, tagged with them.
 fn batch(values: &[u8]) -> (Batch, Vec<u8>) {
@@ -67,7 +69,7 @@ fn run(
             producer.handle_outcome(attempt.sequence, deliver(attempts, &attempt));
             attempts += 1;
         }
-        while let Some(verdict) = producer.poll_verdict() {
+        while let Some(verdict) = producer.poll_verdict(WEEK_MS) {
             match verdict {
                 Verdict::Written(values) => written.extend(values),
                 Verdict::Refused(_, values, _) if values.len() == 1 => {
@@ -98,6 +100,44 @@ fn any_lost_request_or_response_leaves_each_record_once_and_in_order() {
             outcome.filter(|_| number != lost).unwrap_or(Outcome::Unknown)
         });
         assert_eq!((written, broker.log), (all(), all()));
+    }
+}
+
+#[test]
+fn a_broker_that_forgets_between_unanswered_batches_costs_only_repeats() {
+    for (forgets_at, records_max) in (2..6).flat_map(|at| [(at, 4), (at, 2)]) {
+        let mut broker = Broker { records_max: 4, ..Broker::default() };
+        let (written, _) = run(PartitionProducer::default(), |number, attempt| {
+            if number == forgets_at {
+                broker.appended.clear();
+            }
+            // With the lower limit, the first of the unanswered batches and every retry of it is refused.
+            broker.records_max = if number == 1 || number > 5 { records_max } else { 4 };
+            let outcome = broker.produce(attempt);
+            if (1..6).contains(&number) { Outcome::Unknown } else { outcome }
+        });
+        assert_eq!(written, all());
+        assert!(broker.log.ends_with(&all()[4..]), "{:?}", broker.log);
+    }
+}
+
+#[test]
+fn a_sequence_that_a_new_leader_or_recent_records_cannot_excuse_is_reported() {
+    for (has_new_leader, now_ms) in [(true, WEEK_MS), (false, 0)] {
+        let mut producer = PartitionProducer::default();
+        (0..3).map(|value| batch(&[value])).for_each(|(batch, tag)| producer.push(batch, tag));
+        let round = |producer: &mut PartitionProducer<_>, outcome: Outcome| {
+            let attempts: Vec<_> = std::iter::from_fn(|| producer.poll_send(FIRST)).collect();
+            attempts.iter().for_each(|attempt| producer.handle_outcome(attempt.sequence, outcome.clone()));
+            producer.poll_verdict(now_ms)
+        };
+        round(&mut producer, Outcome::Written);
+        round(&mut producer, Outcome::Unknown);
+        if has_new_leader {
+            producer.note_new_leader();
+        }
+        let verdict = round(&mut producer, Outcome::OutOfStep(Code::OUT_OF_ORDER_SEQUENCE_NUMBER));
+        assert!(matches!(verdict, Some(Verdict::OutOfStep(_))));
     }
 }
 

@@ -1,5 +1,6 @@
 //! Why a rule failed on a record. Nothing here can hold any of the record.
 
+use crate::Refusal;
 use crate::json::{EditError, ScanError};
 use crate::limits::{BUILT_BYTES_MAX, WORK_BYTES_MAX};
 use crate::types::Types;
@@ -31,12 +32,15 @@ pub enum Fault {
     BuildsTooMuch,
     #[error("the rule's loops read more than the limit of {} GiB for one record", WORK_BYTES_MAX >> 30)]
     ReadsTooMuch,
+    #[error(transparent)]
+    Outside(#[from] Refusal),
 }
 
 impl Fault {
-    /// Whether `try` must let it through. Otherwise a result would depend on how much was built before it.
-    pub fn is_limit(self) -> bool {
-        matches!(self, Self::BuildsTooMuch | Self::ReadsTooMuch)
+    /// Whether `try` must let it through. Otherwise a result would depend on how much was built before it, or on a
+    /// server being up.
+    pub fn escapes_try(self) -> bool {
+        matches!(self, Self::BuildsTooMuch | Self::ReadsTooMuch | Self::Outside(Refusal::Outage(_)))
     }
 
     /// `site` names the statement.
@@ -46,6 +50,7 @@ impl Fault {
             Self::InvalidJson(..) | Self::NoPrefix(_) => RuleErrorKind::InvalidJson,
             Self::IllegalTopic(_) | Self::CannotSet("topic", _) | Self::Tombstone("topic") => RuleErrorKind::Topic,
             Self::BuildsTooMuch | Self::Edit(EditError::TooLarge { .. }) => RuleErrorKind::TooLarge,
+            Self::Outside(Refusal::Outage(_)) => RuleErrorKind::Outage,
             _ => RuleErrorKind::Rule,
         };
         RuleError { kind, message: format!("{self}, in `{site}`") }
@@ -58,6 +63,7 @@ pub enum RuleErrorKind {
     Rule,
     Topic,
     TooLarge,
+    Outage,
 }
 
 /// A rule's failure on one record. The message names the statement and the types, and never quotes the record.

@@ -9,6 +9,7 @@ mod fault;
 pub mod functions;
 pub mod limits;
 mod murmur;
+mod outside;
 mod plan;
 mod program;
 mod record;
@@ -19,13 +20,14 @@ mod types;
 mod value;
 
 pub use diagnostic::{Diagnostic, Label, Severity, Span, closest};
-pub use eval::{Evaluator, Pass, Truth};
+pub use eval::{Evaluator, Matching, Pass, Truth};
 pub use fault::{RuleError, RuleErrorKind};
 pub use murmur::murmur2;
+pub use outside::{Outside, Refusal};
 pub use plan::{Need, Plan, Tier, TopicSource};
 pub use program::Program;
 pub use record::{Header, NO_TIMESTAMP, Output, Partition, Record};
-pub use source::{Format, Part, RouteText, RuleDiagnostic, Settings, Variables};
+pub use source::{CacheName, Format, Part, RouteText, RuleDiagnostic, Settings, Variables};
 pub use topic::check_topic_name;
 pub use value::json_equal;
 

@@ -57,6 +57,9 @@ pub struct Plan {
     pub only_adds: bool,
     /// The result depends on the time of processing.
     pub reads_clock: bool,
+    /// The caches that the rules read, and those that they write, by number and in order.
+    pub lookups: Vec<usize>,
+    pub puts: Vec<usize>,
     /// Sentences on what a tombstone does here that one might not expect.
     pub tombstone_notes: Vec<String>,
 }

@@ -31,6 +31,13 @@ pub enum Format {
 /// Gives the value of an environment variable.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 
+/// A cache that rules may name.
+#[derive(Clone, Copy, Debug)]
+pub struct CacheName<'a> {
+    pub name: &'a str,
+    pub is_read_only: bool,
+}
+
 /// What all routes of a pipeline share. It holds secrets, so it has no `Debug`.
 #[derive(Clone, Copy, Default)]
 pub struct Settings<'a> {
@@ -40,6 +47,7 @@ pub struct Settings<'a> {
     pub trusted_json: bool,
     /// HMAC keys, by name.
     pub secrets: &'a [(&'a str, &'a [u8])],
+    pub caches: &'a [CacheName<'a>],
     /// Expands `${NAME}` in the literal text of a topic.
     pub variables: Option<Variables<'a>>,
 }

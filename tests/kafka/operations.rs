@@ -49,7 +49,7 @@ fn metrics_count_what_became_of_every_record() {
         ("bad_records_total", "kind=\"invalid_json\"", 1),
         ("parse_failures_total", "", 1),
         ("dead_letters_total", "", 1),
-        ("statements_unmatched", "", 1),
+        ("statements_unmatched", "", 2),
         ("route_up", "", 1),
         ("lag_records", "", 0),
         ("memory_budget_bytes", "", 256 << 20),

@@ -140,6 +140,7 @@ fn compile(file: &FileKeys, all: &[RouteKeys], reader: &mut Reader) -> Option<Pr
         value_format: format(source.and_then(|source| source.value_format.value)),
         trusted_json: source.and_then(|source| source.json.value) == Some(JsonMode::Trusted),
         secrets: &secrets(file, reader),
+        caches: &[],
         variables: Some(reader.variables),
     };
     let compiled = Program::compile(&texts, &settings);

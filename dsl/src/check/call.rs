@@ -89,7 +89,9 @@ impl Checker<'_> {
                 let fix = "put the key in `[secrets]`, and write `secret('name')`";
                 self.report(misfit(format!("the key of `{}` must be a secret", function.name), fix));
             }
-            Form::Regex | Form::ReadingFormat | Form::WritingFormat if argument.as_literal_text().is_none() => {
+            Form::Regex | Form::Name | Form::ReadingFormat | Form::WritingFormat
+                if argument.as_literal_text().is_none() =>
+            {
                 self.report(misfit(
                     format!("{subject} must be a literal string"),
                     "it is prepared once, so write it in quotes",

@@ -57,6 +57,10 @@ impl Checker<'_> {
                     self.report(Diagnostic::error(code::BAD_TOPIC, reason).at(topic.span.clone(), "").fix(fix));
                 }
             }
+            Action::Put { key, value, .. } => {
+                self.assignable(key, "the key of an entry", Types::PRESENT);
+                self.expression(value);
+            }
             Action::Tombstone | Action::Drop => {}
         }
     }

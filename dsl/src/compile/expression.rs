@@ -19,7 +19,7 @@ use crate::{Diagnostic, Span, code};
 const FOLDED_BYTES_MAX: usize = 16 * RULE_BYTES_MAX;
 
 /// Stands in for a mistake that has been reported. It is no constant, so nothing around it is folded.
-const BROKEN: Node = Node::Current;
+pub const BROKEN: Node = Node::Current;
 
 #[derive(Clone, Copy, Default)]
 pub struct Scope<'e> {
@@ -149,6 +149,7 @@ impl Compiler<'_> {
                 run
             }
             (Body::IsTombstone, _) => return Node::IsTombstone,
+            (Body::Lookup, [cache, key]) => return self.lookup(cache, key, scope),
             (Body::Try, [attempt, fallback]) => {
                 let attempt = self.node(attempt, Scope { is_in_try: true, ..scope });
                 return Node::Try(Box::new([attempt, self.node(fallback, scope)]));

@@ -1,12 +1,14 @@
 //! From the texts of all routes to one program: parse, check, lower and plan.
 
+mod caches;
 mod expression;
 mod needs;
 mod prepare;
 mod statement;
 pub mod tree;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::mem::take;
 use std::sync::Arc;
 
 use self::needs::Reach;
@@ -34,6 +36,10 @@ struct Compiler<'a> {
     /// The value paths that the statement in hand reads.
     reads: Vec<PathId>,
     once_slots: usize,
+    /// Those of the route in hand.
+    marks: Vec<String>,
+    lookups: BTreeSet<usize>,
+    puts: BTreeSet<usize>,
     /// Those of the text in hand.
     diagnostics: Vec<Diagnostic>,
     reported: Vec<RuleDiagnostic>,
@@ -65,11 +71,16 @@ impl Compiler<'_> {
     fn route(&mut self, index: usize, text: &RouteText) -> Route {
         let transform = text.transform.filter(|text| self.fits(text)).unwrap_or_default();
         let written = parse_transform(transform, &mut self.diagnostics);
-        let edits = written.iter().any(|statement| !matches!(statement.action, Action::Drop | Action::Route(_)));
+        let edits = written
+            .iter()
+            .any(|statement| !matches!(statement.action, Action::Drop | Action::Route(_) | Action::Put { .. }));
         self.is_trusting = self.settings.trusted_json && !edits;
         check::transform(&written, &mut self.diagnostics);
-        let statements =
-            written.iter().enumerate().flat_map(|(site, statement)| self.statement(site, statement)).collect();
+        let statements = written
+            .iter()
+            .enumerate()
+            .flat_map(|(site, statement)| self.statement(site, statement, transform))
+            .collect();
         let sites: Vec<_> = written.iter().map(|statement| excerpt(&transform[statement.span.clone()])).collect();
         self.file(index, Part::Transform);
 
@@ -87,8 +98,9 @@ impl Compiler<'_> {
         let topic = self.topic(&pieces, template);
         self.file(index, Part::Topic);
 
-        let plan = needs::plan(text, condition.as_ref(), &written, &pieces);
-        Route { when, statements, sites, topic, is_trusting: self.is_trusting, plan }
+        let mut plan = needs::plan(text, condition.as_ref(), &written, &pieces);
+        [plan.lookups, plan.puts] = [&mut self.lookups, &mut self.puts].map(|caches| Vec::from_iter(take(caches)));
+        Route { when, statements, sites, marks: take(&mut self.marks), topic, is_trusting: self.is_trusting, plan }
     }
 
     fn topic(&mut self, pieces: &[TopicPiece], text: &str) -> Topic {

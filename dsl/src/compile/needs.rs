@@ -39,7 +39,7 @@ fn targets(action: &Action) -> &[Expression] {
     match action {
         Action::Set(target, _) => std::slice::from_ref(target),
         Action::Remove(targets) | Action::Keep(targets) => targets,
-        Action::Route(_) | Action::Tombstone | Action::Drop => &[],
+        Action::Route(_) | Action::Put { .. } | Action::Tombstone | Action::Drop => &[],
     }
 }
 
@@ -93,7 +93,9 @@ impl<'e> Reach<'e> {
         self.reads_clock |= matches!(body, Some(Body::Clock(_)));
         self.topic = self.topic.max(match (place, body) {
             (Some(Place::SourceTopic), _) => TopicSource::SourceTopic,
-            (Some(Place::Value(_) | Place::Key | Place::InKey(_) | Place::Header(_)), _) => TopicSource::Content,
+            (Some(Place::Value(_) | Place::Key | Place::InKey(_) | Place::Header(_)), _) | (_, Some(Body::Lookup)) => {
+                TopicSource::Content
+            }
             (Some(_), _) | (_, Some(Body::Clock(_) | Body::IsTombstone)) => TopicSource::Position,
             _ => TopicSource::Fixed,
         });
@@ -155,8 +157,12 @@ impl Plan {
 
     fn note_statement(&mut self, statement: &Statement, text: &str, takes_tombstones: bool) {
         let Statement { action, guard, span } = statement;
-        let value = if let Action::Set(_, value) | Action::Route(value) = action { Some(value) } else { None };
-        let expressions = || value.into_iter().chain(guard);
+        let operands = match action {
+            Action::Set(_, value) | Action::Route(value) => vec![value],
+            Action::Put { key, value, .. } => vec![key, value],
+            _ => Vec::new(),
+        };
+        let expressions = || operands.iter().copied().chain(guard);
         let mut reach = Reach::of(expressions());
         let places = || targets(action).iter().filter_map(|target| Some((Place::of(target)?, target)));
         if expressions().any(uses_current) {
@@ -178,7 +184,7 @@ impl Plan {
                 _ => self.sets_partition = true,
             }
         }
-        self.only_adds &= !targets(action).is_empty();
+        self.only_adds &= !targets(action).is_empty() || matches!(action, Action::Put { .. });
         match action {
             Action::Route(topic) => self.topic = self.topic.max(TopicSource::Position).max(Reach::of([topic]).topic),
             Action::Tombstone => self.edits.push("$".into()),
@@ -197,6 +203,11 @@ impl Plan {
             Some(part) => format!(
                 "`{site}` takes the {part} from the value, so a tombstone is a bad record; add a `??` fallback or `when not is_tombstone()`"
             ),
+            None if let Action::Put { key, .. } = action
+                && ![key].into_iter().chain(guard).any(|expression| may_be_unknown(expression, false)) =>
+            {
+                format!("`{site}` depends on the value, so a tombstone evicts the entry")
+            }
             None => format!("`{site}` depends on the value, so it is skipped on a tombstone"),
         });
     }

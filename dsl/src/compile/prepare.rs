@@ -40,7 +40,7 @@ impl Compiler<'_> {
                 Diagnostic::error(code::OVER_LIMIT, message).fix("`[0-9a-z]` is far smaller than Unicode's `\\w`")
             );
         }
-        let pattern = Pattern::new(text, self.regexes);
+        let pattern = Pattern::new(text, self.regexes, replacement.is_some());
         self.regex_bytes += pattern.as_ref().map_or(REGEX_BYTES_MAX / 4, Pattern::bytes);
         let pattern = pattern.map_err(|reason| {
             Diagnostic::error(code::BAD_ARGUMENT, format!("this regex cannot be used: {reason}"))

@@ -1,9 +1,12 @@
 //! Lowers statements.
 
+use std::ops::Range;
+
 use super::Compiler;
 use super::expression::Scope;
 use super::needs::{decided_part, uses_current};
 use super::tree::{Action, Assignment, Constant, Edit, Node, Statement};
+use crate::diagnostic::excerpt;
 use crate::json::{PathId, Step};
 use crate::syntax::ast::{self, Expression};
 use crate::syntax::place::Place;
@@ -11,36 +14,69 @@ use crate::value::Value;
 
 const MISSING: Node = Node::Constant(Constant::Inline(Value::Missing));
 
+/// Which of the route's sites and marks a statement has.
+struct Origin {
+    site: usize,
+    marks: Range<usize>,
+}
+
 impl Compiler<'_> {
-    /// Gives one statement, or one for each target of a `remove` whose guard asks about `.`.
-    pub(super) fn statement(&mut self, site: usize, written: &ast::Statement) -> Vec<Statement> {
+    /// Gives one statement, or one for each target of a `remove` whose guard asks about `.`. `text` is the transform.
+    pub(super) fn statement(&mut self, site: usize, written: &ast::Statement, text: &str) -> Vec<Statement> {
         let guard = written.guard.as_ref();
+        let first_mark = self.marks.len();
+        let (verb, targets) = match &written.action {
+            ast::Action::Remove(targets) => ("remove", &targets[..]),
+            ast::Action::Keep(targets) => ("keep", &targets[..]),
+            _ => ("", &[][..]),
+        };
+        let (paths, envelope): (Vec<_>, Vec<_>) =
+            targets.iter().partition(|target| matches!(Place::of(target), Some(Place::Value(_))));
+        let targets = || envelope.iter().chain(&paths);
+        if targets().count() > 1 {
+            self.marks.extend(targets().map(|target| format!("{verb} {}", excerpt(&text[target.span.clone()]))));
+        } else {
+            self.marks.push(excerpt(&text[written.span.clone()]));
+        }
+        let origin = Origin { site, marks: first_mark..self.marks.len() };
         let actions = match &written.action {
             ast::Action::Set(target, value) => {
-                return self.assignment(site, target, Some(value), guard).into_iter().collect();
+                return self.assignment(origin, target, Some(value), guard).into_iter().collect();
             }
-            ast::Action::Remove(targets) if guard.is_some_and(uses_current) => {
-                return targets.iter().filter_map(|target| self.assignment(site, target, None, guard)).collect();
+            ast::Action::Remove(_) if guard.is_some_and(uses_current) => {
+                let alone = |(target, mark): (&&Expression, usize)| {
+                    self.assignment(Origin { site, marks: mark..mark + 1 }, target, None, guard)
+                };
+                return targets().zip(origin.marks).filter_map(alone).collect();
             }
-            ast::Action::Remove(targets) => {
-                let paths = Some(self.value_targets(targets)).filter(|paths| !paths.is_empty());
-                let envelope = targets.iter().filter_map(|target| match Place::of(target)? {
+            ast::Action::Remove(_) => {
+                let envelope = envelope.iter().filter_map(|target| match Place::of(target)? {
                     Place::Key => Some(Action::RemoveKey),
                     Place::Header(name) => Some(Action::SetHeader(name.as_bytes().into(), MISSING)),
                     _ => None,
                 });
-                envelope.chain(paths.map(|paths| Action::Edit(Edit::Remove(paths)))).collect()
+                envelope.chain(self.removals(&paths)).collect()
             }
-            ast::Action::Keep(targets) => vec![Action::Edit(Edit::Keep(self.value_targets(targets)))],
+            ast::Action::Keep(_) => vec![Action::Edit(Edit::Keep(self.value_targets(&paths)))],
             ast::Action::Route(topic) => vec![Action::Route(self.node(topic, Scope::default()))],
+            ast::Action::Put { cache, key, value } => self.put(cache, key, value).into_iter().collect(),
             ast::Action::Tombstone => vec![Action::Tombstone],
             ast::Action::Drop => vec![Action::Drop],
         };
-        vec![self.assemble(site, actions, guard, Scope::default(), decided_part(&written.action))]
+        vec![self.assemble(origin, actions, guard, Scope::default(), decided_part(&written.action))]
     }
 
-    fn value_targets(&mut self, targets: &[Expression]) -> Box<[PathId]> {
-        let path = |target: &Expression| match Place::of(target)? {
+    /// Indexes count the elements as they were before the statement, so paths that may hold one go together.
+    fn removals(&mut self, targets: &[&Expression]) -> Vec<Action> {
+        let paths = self.value_targets(targets);
+        let known = &self.value_paths[usize::from(self.is_trusting)];
+        let may_index = paths.iter().flat_map(|&path| known.steps(path)).any(|step| step.index().is_some());
+        let groups = paths.chunks(if may_index { paths.len() } else { 1 });
+        groups.map(|group| Action::Edit(Edit::Remove(group.into()))).collect()
+    }
+
+    fn value_targets(&mut self, targets: &[&Expression]) -> Box<[PathId]> {
+        let path = |target: &&Expression| match Place::of(target)? {
             Place::Value(steps) => Some(self.value_path(steps, &target.span)),
             _ => None,
         };
@@ -50,7 +86,7 @@ impl Compiler<'_> {
     /// With no `value`, the target is removed.
     fn assignment(
         &mut self,
-        site: usize,
+        origin: Origin,
         target: &Expression,
         value: Option<&Expression>,
         mut guard: Option<&Expression>,
@@ -77,12 +113,12 @@ impl Compiler<'_> {
             Place::Partition => (Action::SetPartition(node), Some("partition")),
             _ => return None,
         };
-        Some(self.assemble(site, vec![action], guard, Scope { is_in_loop: false, ..scope }, decides))
+        Some(self.assemble(origin, vec![action], guard, Scope { is_in_loop: false, ..scope }, decides))
     }
 
     fn assemble(
         &mut self,
-        site: usize,
+        Origin { site, marks }: Origin,
         actions: Vec<Action>,
         guard: Option<&Expression>,
         scope: Scope,
@@ -91,6 +127,14 @@ impl Compiler<'_> {
         let guard = guard.map(|guard| self.condition(guard, scope));
         let edits_only_value = actions.iter().all(|action| matches!(action, Action::Edit(_) | Action::Tombstone));
         self.once_slots = 0;
-        Statement { site, guard, reads: std::mem::take(&mut self.reads).into(), actions, decides, edits_only_value }
+        Statement {
+            site,
+            marks,
+            guard,
+            reads: std::mem::take(&mut self.reads).into(),
+            actions,
+            decides,
+            edits_only_value,
+        }
     }
 }

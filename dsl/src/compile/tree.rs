@@ -1,5 +1,7 @@
 //! Rules as the evaluator runs them: names resolved, paths numbered and constants prepared.
 
+use std::ops::Range;
+
 use crate::Plan;
 use crate::functions::{Function, Loop, Prepared, Run};
 use crate::json::{PathId, Raw, Step};
@@ -11,6 +13,8 @@ pub struct Route {
     pub statements: Vec<Statement>,
     /// Each statement as it was written, shortened for messages.
     pub sites: Vec<String>,
+    /// What is reported if it never matches: each statement, or each target of one that has several.
+    pub marks: Vec<String>,
     pub topic: Topic,
     /// It reads the value without validating it.
     pub is_trusting: bool,
@@ -33,6 +37,8 @@ pub struct Topic {
 pub struct Statement {
     /// Which of the route's sites it comes from.
     pub site: usize,
+    /// Which of the route's marks: one for each action, and for each further target of the last.
+    pub marks: Range<usize>,
     pub guard: Option<Condition>,
     /// The paths of the value that it reads, which must show earlier edits.
     pub reads: Box<[PathId]>,
@@ -51,6 +57,11 @@ pub enum Action {
     SetTimestamp(Node),
     SetPartition(Node),
     Route(Node),
+    Put {
+        cache: usize,
+        key: Node,
+        value: Node,
+    },
     Tombstone,
     Drop,
 }
@@ -117,6 +128,8 @@ pub enum Node {
     Coalesce(Box<[Node]>),
     Arithmetic(Box<Node>, Box<[(Operator, Node)]>),
     Call(Box<Invocation>),
+    /// A cache's number, and the key.
+    Lookup(usize, Box<Node>),
     Try(Box<[Node; 2]>),
     Loop(&'static Function, Loop, Box<[Node; 2]>),
     /// Within a loop, what does not depend on the element. It is worked out at most once, and kept in a numbered slot.

@@ -5,8 +5,9 @@ use crate::fault::Fault;
 use crate::functions::pattern::Searcher;
 use crate::json::Selector;
 use crate::limits::WORK_BYTES_MAX;
+use crate::outside::nowhere;
 use crate::value::{Arena, Value};
-use crate::{Format, NO_TIMESTAMP, Record};
+use crate::{Format, NO_TIMESTAMP, Outside, Record};
 
 /// Scratch space that lasts from record to record.
 pub struct Tools {
@@ -77,6 +78,7 @@ pub struct Context<'a> {
     pub key: Lazy<'a>,
     pub arena: &'a Arena,
     pub tools: &'a mut Tools,
+    pub outside: &'a mut dyn Outside,
     /// `.`
     pub current: Value<'a>,
     /// `??` and `try` stand in for what is unknown. Elsewhere that would let a fallback filter out a delete.
@@ -94,8 +96,9 @@ impl<'a> Context<'a> {
         key: &'a mut Input,
         arena: &'a Arena,
         tools: &'a mut Tools,
+        outside: &'a mut dyn Outside,
     ) -> Self {
-        Self { value, key: Lazy::new(key, record.key), ..Self::without_json(record, arena, tools) }
+        Self { value, key: Lazy::new(key, record.key), outside, ..Self::without_json(record, arena, tools) }
     }
 
     #[inline]
@@ -107,6 +110,7 @@ impl<'a> Context<'a> {
             key,
             arena,
             tools,
+            outside: nowhere(),
             current,
             replaces_unknown: false,
             once: Slots::default(),

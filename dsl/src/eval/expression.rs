@@ -60,6 +60,7 @@ impl<'a> Context<'a> {
                 })?
             }
             Node::Call(invocation) => return self.call(invocation),
+            Node::Lookup(cache, key) => return self.lookup(*cache, key),
             Node::Loop(function, kind, operands) => return self.repeat(function, *kind, operands),
             Node::Once(slot, node) => return self.once(*slot, node),
         })
@@ -113,7 +114,7 @@ impl<'a> Context<'a> {
             match self.evaluate(operand) {
                 Ok(Value::Missing | Value::Null) => {}
                 Ok(Value::Unknown) if self.replaces_unknown => {}
-                Err(fault) if catches && !fault.is_limit() => {}
+                Err(fault) if catches && !fault.escapes_try() => {}
                 outcome => return outcome,
             }
         }
@@ -132,6 +133,15 @@ impl<'a> Context<'a> {
         }
         let (searchers, now_ms) = (&mut self.tools.searchers, self.tools.now_ms);
         run(&mut Call { arguments, prepared, searchers, arena: self.arena, now_ms })
+    }
+
+    fn lookup(&mut self, cache: usize, key: &'a Node) -> Outcome<'a> {
+        let key = self.evaluate(key)?;
+        if key.is_absent() || key.is_unknown() {
+            return Ok(key);
+        }
+        let Some(entry) = self.outside.lookup(cache, key.bare(self.arena)?)? else { return Ok(Value::Missing) };
+        Ok(Raw::new(self.arena.copy(entry)?).into())
     }
 
     fn repeat(&mut self, function: &Function, kind: Loop, [list, body]: &'a [Node; 2]) -> Outcome<'a> {

@@ -5,30 +5,34 @@ mod context;
 mod expression;
 mod glance;
 mod input;
+mod matching;
 mod topic;
 mod transform;
+mod unedited;
 
 use std::sync::Arc;
 
 pub use condition::Truth;
 pub(crate) use context::{Context, Tools, empty_record};
+pub use matching::Matching;
 pub(crate) use topic::source_topic_target;
 
 use self::glance::glance;
 use self::input::{Framing, Input, Lazy};
 use self::transform::Draft;
-use crate::compile::tree::{Action, Edit, When};
+use crate::compile::tree::When;
 use crate::json::Editor;
 use crate::limits::BUILT_BYTES_MAX;
+use crate::outside::nowhere;
 use crate::value::Arena;
-use crate::{Output, Partition, Program, Record, RuleError};
+use crate::{Output, Outside, Partition, Program, Record, RuleError};
 
 /// Runs one program on one thread, and owns all the scratch space for that.
 pub struct Evaluator {
     program: Arc<Program>,
     workspace: Workspace,
-    /// For each route and each of its statements, whether it has ever matched.
-    matched: Vec<Vec<bool>>,
+    /// For each route and each of its marks.
+    matched: Vec<Vec<Matching>>,
 }
 
 struct Workspace {
@@ -70,31 +74,33 @@ impl Evaluator {
             tools,
         };
         Self {
-            matched: program.routes.iter().map(|route| vec![false; route.sites.len()]).collect(),
+            matched: program.routes.iter().map(|route| vec![Matching::NeverRan; route.marks.len()]).collect(),
             program,
             workspace,
         }
     }
 
-    /// Begins a record. Any number of routes may then look at it, in any order.
+    /// Begins a record, for rules that reach nothing outside it.
     #[inline]
     pub fn start<'a>(&'a mut self, record: &'a Record<'a>, now_ms: i64) -> Pass<'a> {
+        self.start_with(record, now_ms, nowhere())
+    }
+
+    /// Begins a record. Any number of routes may then look at it, in any order.
+    #[inline]
+    pub fn start_with<'a>(&'a mut self, record: &'a Record<'a>, now_ms: i64, outside: &'a mut dyn Outside) -> Pass<'a> {
         let Self { program, workspace, matched } = self;
         workspace.values.iter_mut().for_each(Input::forget);
         workspace.key.forget();
         workspace.tools.now_ms = now_ms;
-        Pass { program, workspace, matched, record }
+        Pass { program, workspace, matched, record, outside }
     }
 
-    /// The route and text of each statement that has never found anything to do, as one with a misspelt path does not.
-    pub fn unmatched_statements(&self) -> impl Iterator<Item = (usize, &str)> {
+    /// The route and text of each statement, or target of one, that has never found anything to do.
+    pub fn unmatched_statements(&self) -> impl Iterator<Item = (usize, &str, Matching)> {
         self.program.routes.iter().zip(&self.matched).enumerate().flat_map(|(index, (route, matched))| {
-            route
-                .sites
-                .iter()
-                .zip(matched)
-                .filter(|(_, matched)| !**matched)
-                .map(move |(site, _)| (index, site.as_str()))
+            let marks = route.marks.iter().zip(matched).filter(|(_, matching)| **matching != Matching::Matched);
+            marks.map(move |(mark, matching)| (index, mark.as_str(), *matching))
         })
     }
 
@@ -108,7 +114,8 @@ impl Evaluator {
 pub struct Pass<'a> {
     program: &'a Program,
     workspace: &'a mut Workspace,
-    matched: &'a mut [Vec<bool>],
+    matched: &'a mut [Vec<Matching>],
+    outside: &'a mut dyn Outside,
     record: &'a Record<'a>,
 }
 
@@ -129,7 +136,9 @@ impl Pass<'_> {
     fn test(&mut self, when: &When, input: usize) -> Result<Truth, RuleError> {
         let Workspace { values, key, arena, tools, .. } = self.workspace.begin_rule();
         let value = Lazy::new(&mut values[input], self.record.value);
-        Context::new(self.record, value, key, arena, tools).test(&when.condition).map_err(|fault| fault.at(&when.site))
+        Context::new(self.record, value, key, arena, tools, self.outside)
+            .test(&when.condition)
+            .map_err(|fault| fault.at(&when.site))
     }
 
     /// The record as the route writes it, or `None` if a statement drops it.
@@ -140,22 +149,16 @@ impl Pass<'_> {
             let (Record { key, value, timestamp, .. }, partition) = (*self.record, Partition::Auto);
             return Ok(Some(Output { topic: None, partition, key, value, headers: None, timestamp, untouched: true }));
         }
-        Draft::new(route, self.record, self.workspace.begin_rule()).run(route, &route.statements, matched)
+        Draft::new(route, self.record, self.workspace.begin_rule(), self.outside).run(route, &route.statements, matched)
     }
 
-    /// The record without the route's statements. It is `None` if they would have overwritten a member of this value, since
-    /// they may have been there to hide it.
+    /// The record without the route's statements. It is `None` if they might have overwritten some of it, since they may
+    /// have been there to hide that.
     pub fn unedited(&mut self, route: usize) -> Result<Option<Output<'_>>, RuleError> {
         let route = &self.program.routes[route];
-        let Workspace { values: [checked, _], tools, .. } = self.workspace;
-        for action in route.statements.iter().flat_map(|statement| &statement.actions) {
-            if let (Action::Edit(Edit::Set(assignment)), Some(bytes)) = (action, self.record.value)
-                && let Ok(document) = checked.open(bytes)
-                && document.select(assignment.target, &mut tools.selector).next().is_some()
-            {
-                return Ok(None);
-            }
+        if unedited::may_overwrite(route, &self.program.checked_paths, self.record, self.workspace) {
+            return Ok(None);
         }
-        Draft::new(route, self.record, self.workspace.begin_rule()).run(route, &[], &mut [])
+        Draft::new(route, self.record, self.workspace.begin_rule(), self.outside).run(route, &[], &mut [])
     }
 }

@@ -4,13 +4,15 @@ use super::Workspace;
 use super::condition::Truth;
 use super::context::{Context, Slots, Tools};
 use super::input::{Input, Lazy};
+use super::matching::Matching;
 use super::topic::legal_name;
 use crate::compile::tree::{Action, Assignment, Edit, Node, Route, Statement};
 use crate::fault::Fault;
-use crate::json::{Change, Editor, Raw};
+use crate::json::{Change, Editor, PathId, Raw};
+use crate::outside::nowhere;
 use crate::types::Types;
 use crate::value::{Arena, Value, number};
-use crate::{Header, Output, Partition, Record, RuleError};
+use crate::{Header, Output, Outside, Partition, Record, RuleError};
 
 /// A record as the statements so far have left it. Edits of its value wait in the editor.
 pub struct Draft<'r> {
@@ -27,13 +29,19 @@ pub struct Draft<'r> {
     editor: &'r mut Editor,
     arena: &'r Arena,
     tools: &'r mut Tools,
+    outside: &'r mut dyn Outside,
     /// Whether the key's scan may be of an edited key, which other routes must not see.
     key_is_stale: &'r mut bool,
 }
 
 impl<'r> Draft<'r> {
     #[inline]
-    pub fn new(route: &Route, source: &'r Record<'r>, workspace: &'r mut Workspace) -> Self {
+    pub fn new(
+        route: &Route,
+        source: &'r Record<'r>,
+        workspace: &'r mut Workspace,
+        outside: &'r mut dyn Outside,
+    ) -> Self {
         let Workspace { values, key, key_is_stale, editor, arena, tools } = workspace;
         Self {
             source,
@@ -49,6 +57,7 @@ impl<'r> Draft<'r> {
             editor,
             arena,
             tools,
+            outside,
             key_is_stale,
         }
     }
@@ -59,13 +68,34 @@ impl<'r> Draft<'r> {
         mut self,
         route: &'r Route,
         statements: &'r [Statement],
-        matched: &mut [bool],
+        matched: &mut [Matching],
     ) -> Result<Option<Output<'r>>, RuleError> {
+        let ran = self.run_statements(route, statements, matched);
+        let outside = std::mem::replace(&mut self.outside, nowhere());
+        let output = ran.and_then(|()| {
+            let output = (!self.is_dropped).then(|| self.finish());
+            output.transpose().map_err(|fault| fault.at("transform"))
+        });
+        if !route.plan.puts.is_empty() {
+            outside.end_transform(output.is_ok());
+        }
+        output
+    }
+
+    #[inline]
+    fn run_statements(
+        &mut self,
+        route: &'r Route,
+        statements: &'r [Statement],
+        matched: &mut [Matching],
+    ) -> Result<(), RuleError> {
         for statement in statements {
-            matched[statement.site] |=
-                self.execute(statement).map_err(|fault| fault.at(&route.sites[statement.site]))?;
+            if let Err(fault) = self.execute(statement, &mut matched[statement.marks.clone()]) {
+                self.note(&mut matched[statement.marks.start..], Matching::OnlyFailed);
+                return Err(fault.at(&route.sites[statement.site]));
+            }
             if self.is_dropped {
-                return Ok(None);
+                return Ok(());
             }
         }
         if self.topic.is_none() && route.topic.is_per_record {
@@ -73,11 +103,19 @@ impl<'r> Draft<'r> {
                 self.key.forget();
             }
             let value = Lazy::new(self.value, self.source.value);
-            let mut context = Context::new(self.source, value, self.key, self.arena, self.tools);
+            let mut context = Context::new(self.source, value, self.key, self.arena, self.tools, self.outside);
             let name = context.topic(&route.topic, self.arena).map_err(|fault| fault.at(&route.topic.site))?;
             self.topic = Some(name);
         }
-        self.finish().map(Some).map_err(|fault| fault.at("transform"))
+        Ok(())
+    }
+
+    #[inline]
+    fn note(&self, marks: &mut [Matching], matching: Matching) {
+        marks
+            .iter_mut()
+            .filter(|mark| **mark < matching && !self.outside.is_guessing())
+            .for_each(|mark| *mark = matching);
     }
 
     #[inline]
@@ -102,30 +140,48 @@ impl<'r> Draft<'r> {
             Some(bytes) if self.edits_value => Lazy::Edited(self.value, bytes, self.editor, &statement.reads),
             bytes => Lazy::new(self.value, bytes),
         };
-        let context = Context::new(&self.record, value, self.key, self.arena, self.tools);
+        let context = Context::new(&self.record, value, self.key, self.arena, self.tools, self.outside);
         Context { replaces_unknown: statement.decides.is_some(), ..context }
     }
 
-    /// Gives whether the statement matched.
-    fn execute(&mut self, statement: &'r Statement) -> Result<bool, Fault> {
+    fn execute(&mut self, statement: &'r Statement, marks: &mut [Matching]) -> Result<(), Fault> {
+        if self.applies(statement)? {
+            for (index, action) in statement.actions.iter().enumerate() {
+                let several = match action {
+                    Action::Edit(Edit::Remove(targets) | Edit::Keep(targets)) if targets.len() > 1 => Some(targets),
+                    _ => None,
+                };
+                if let Some(targets) = several {
+                    self.look_for(targets, &mut marks[index..])?;
+                }
+                if self.act(action, statement)? && several.is_none() {
+                    self.note(&mut marks[index..=index], Matching::Matched);
+                }
+            }
+        }
+        self.note(marks, Matching::FoundNothing);
+        Ok(())
+    }
+
+    #[inline]
+    fn applies(&mut self, statement: &'r Statement) -> Result<bool, Fault> {
         if statement.edits_only_value && self.record.value.is_none() {
             return Ok(false);
         }
-        if let Some(guard) = &statement.guard {
-            match self.context(statement).test(guard)? {
-                Truth::True => {}
-                Truth::False => return Ok(false),
-                Truth::Unknown => return skip_unknown(statement),
-            }
+        let Some(guard) = &statement.guard else { return Ok(true) };
+        match self.context(statement).test(guard)? {
+            Truth::Unknown => skip_unknown(statement),
+            truth => Ok(truth == Truth::True),
         }
-        statement.actions.iter().try_fold(false, |matched, action| Ok(matched | self.act(action, statement)?))
     }
 
+    /// Gives whether the action found something to do.
     fn act(&mut self, action: &'r Action, statement: &'r Statement) -> Result<bool, Fault> {
         let node = match action {
             Action::Edit(edit) => return self.edit(edit, statement),
             Action::RemoveKey => return Ok(self.record.key.is_some() && self.set_key(None)),
             Action::Tombstone => return Ok(self.record.value.take().is_some()),
+            Action::Put { cache, key, value } => return self.put(*cache, key, value, statement),
             Action::Drop => {
                 self.is_dropped = true;
                 return Ok(true);
@@ -164,6 +220,21 @@ impl<'r> Draft<'r> {
         }
     }
 
+    /// A tombstone carries a delete, so it evicts an entry whose value would have come from its own.
+    fn put(&mut self, cache: usize, key: &'r Node, value: &'r Node, statement: &Statement) -> Result<bool, Fault> {
+        let key = match self.evaluate(key, statement)? {
+            Value::Unknown => return Ok(false),
+            key => require("key of an entry", key, Types::PRESENT)?.bare(self.arena)?,
+        };
+        let json = match self.evaluate(value, statement)? {
+            Value::Missing | Value::Unknown => None,
+            Value::String(raw) | Value::Array(raw) | Value::Object(raw) => Some(raw.bytes()),
+            value => Some(self.arena.build(|out| value.write_json(out))?),
+        };
+        self.outside.put(cache, key, json)?;
+        Ok(json.is_some())
+    }
+
     fn set_key(&mut self, key: Option<&'r [u8]>) -> bool {
         self.record.key = key;
         self.key.forget();
@@ -184,11 +255,30 @@ impl<'r> Draft<'r> {
         Ok(true)
     }
 
-    fn edit(&mut self, edit: &'r Edit, statement: &Statement) -> Result<bool, Fault> {
-        let Some(bytes) = self.record.value else { return Ok(false) };
+    /// Gives the value, unless there is none to edit.
+    #[inline]
+    fn begin_edit(&mut self) -> Option<&'r [u8]> {
+        let bytes = self.record.value?;
         if !std::mem::replace(&mut self.edits_value, true) {
             self.editor.reset();
         }
+        Some(bytes)
+    }
+
+    /// An edit of several targets at once says only whether any was there, so each is looked for until it has been.
+    fn look_for(&mut self, targets: &[PathId], marks: &mut [Matching]) -> Result<(), Fault> {
+        let Some(bytes) = self.begin_edit() else { return Ok(()) };
+        for (&target, mark) in targets.iter().zip(marks).filter(|(_, mark)| **mark != Matching::Matched) {
+            let document = self.editor.read(self.value.open(bytes)?, &[target])?;
+            if document.select(target, &mut self.tools.selector).next().is_some() {
+                self.note(std::slice::from_mut(mark), Matching::Matched);
+            }
+        }
+        Ok(())
+    }
+
+    fn edit(&mut self, edit: &'r Edit, statement: &Statement) -> Result<bool, Fault> {
+        let Some(bytes) = self.begin_edit() else { return Ok(false) };
         match edit {
             Edit::Remove(targets) => Ok(self.editor.remove(self.value.open(bytes)?, targets)?),
             Edit::Keep(targets) => Ok(self.editor.keep(self.value.open(bytes)?, targets)?),
@@ -201,7 +291,8 @@ impl<'r> Draft<'r> {
         let mut remembered = Slots::default();
         self.editor.set(self.value.open(bytes)?, assignment.target, &statement.reads, |document, current, out| {
             self.tools.turn()?;
-            let mut context = Context::new(&self.record, Lazy::Open(document), self.key, self.arena, self.tools);
+            let mut context =
+                Context::new(&self.record, Lazy::Open(document), self.key, self.arena, self.tools, self.outside);
             (context.current, context.inherited) = (current.into(), remembered.values());
             let change = context.change(assignment, out)?;
             matched |= change.is_some_and(|change| change == Change::Write || current.is_some());

@@ -1,7 +1,9 @@
 //! The functions. Each is declared once, with its signature, prose, examples and body; the checker, the evaluator, the
 //! manual and the tests all read that declaration.
 
+mod backtrack;
 mod numbers;
+mod outside;
 pub(crate) mod pattern;
 mod predicates;
 mod privacy;
@@ -24,13 +26,14 @@ pub struct Family {
     pub functions: &'static [Function],
 }
 
-pub static FAMILIES: [Family; 6] = [
+pub static FAMILIES: [Family; 7] = [
     Family { name: "Tests", functions: predicates::FUNCTIONS },
     Family { name: "Text", functions: text::FUNCTIONS },
     Family { name: "Numbers", functions: numbers::FUNCTIONS },
     Family { name: "Shapes and fallbacks", functions: shapes::FUNCTIONS },
     Family { name: "Privacy", functions: privacy::FUNCTIONS },
     Family { name: "Time", functions: time::FUNCTIONS },
+    Family { name: "Outside", functions: outside::FUNCTIONS },
 ];
 
 pub(crate) fn all() -> impl Iterator<Item = &'static Function> {
@@ -65,6 +68,7 @@ pub(crate) enum Body {
     IsTombstone,
     Try,
     Loop(Loop),
+    Lookup,
 }
 
 /// These work out their second argument for each element of their first.
@@ -94,6 +98,8 @@ pub(crate) enum Form {
     /// The rest are literals, prepared once.
     Regex,
     Secret,
+    /// Of something that the config declares.
+    Name,
     WritingFormat,
     /// May be left out.
     ReadingFormat,

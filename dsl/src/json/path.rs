@@ -25,7 +25,7 @@ impl Step {
         !matches!(self, Self::Each | Self::Anywhere(_))
     }
 
-    pub(super) fn index(&self) -> Option<usize> {
+    pub(crate) fn index(&self) -> Option<usize> {
         match self {
             Self::Index(index) => Some(*index),
             Self::Pointer(name) => parse_index(name),

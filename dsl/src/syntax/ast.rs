@@ -131,6 +131,7 @@ pub enum Action {
     Remove(Vec<Expression>),
     Keep(Vec<Expression>),
     Route(Expression),
+    Put { cache: Name, key: Expression, value: Expression },
     Tombstone,
     Drop,
 }

@@ -1,13 +1,13 @@
 //! Whole texts: the expression of a `when`, and the statements of a `transform`.
 
-use super::ast::{Action, Expression, Statement};
+use super::ast::{Action, Expression, Name, Statement};
 use super::lexer::{Kind, Token, token_at};
 use super::parser::{Parsed, Parser};
 use crate::diagnostic::excerpt;
 use crate::limits::{MISTAKES_MAX, STATEMENTS_MAX};
 use crate::{Diagnostic, closest, code};
 
-const VERBS: [&str; 6] = ["set", "remove", "keep", "route", "tombstone", "drop"];
+const VERBS: [&str; 7] = ["set", "remove", "keep", "route", "tombstone", "drop", "put"];
 
 pub fn parse_when(text: &str, diagnostics: &mut Vec<Diagnostic>) -> Option<Expression> {
     if let Some(diagnostic) = colon_style(text, "$region == 'eu'") {
@@ -110,10 +110,31 @@ impl Parser<'_> {
             Some("remove") => Action::Remove(self.targets()?),
             Some("keep") => Action::Keep(self.targets()?),
             Some("route") => Action::Route(self.expression()?),
+            Some("put") => self.put()?,
             Some("tombstone") => Action::Tombstone,
             Some(_) => Action::Drop,
             None => return Err(self.report(self.unknown_statement())),
         })
+    }
+
+    fn put(&mut self) -> Parsed<Action> {
+        const FIX: &str = "write `put cache[$id] = $`, with quotes around a name such as 'my-cache'";
+        let cache = match self.token.kind {
+            Kind::Name => Name { text: self.spelling().to_owned(), span: self.advance() },
+            Kind::String => {
+                let literal = self.primary()?;
+                Name { text: literal.as_literal_text().unwrap_or_default().to_owned(), span: literal.span }
+            }
+            _ => return Err(self.report(self.unexpected("the name of a cache").fix(FIX))),
+        };
+        if self.token.kind != Kind::OpenBracket {
+            return Err(self.report(self.unexpected("`[`").fix(FIX)));
+        }
+        let key = self.bracketed(Kind::CloseBracket, Self::expression)?;
+        if !self.eat(Kind::Assign) {
+            return Err(self.report(self.unexpected("`=`").fix(FIX)));
+        }
+        Ok(Action::Put { cache, key, value: self.expression()? })
     }
 
     fn targets(&mut self) -> Parsed<Vec<Expression>> {
@@ -137,7 +158,7 @@ impl Parser<'_> {
             (_, "and" | "or") => "a statement continues on the next line only inside brackets".into(),
             _ => match closest(word, VERBS) {
                 Some(verb) => format!("did you mean `{verb}`?"),
-                None => "a statement starts with `set`, `remove`, `keep`, `route`, `tombstone` or `drop`".into(),
+                None => "a statement starts with `set`, `remove`, `keep`, `route`, `tombstone`, `drop` or `put`".into(),
             },
         };
         Diagnostic::error(code::UNKNOWN_STATEMENT, format!("`{}` does not start a statement", excerpt(word)))

@@ -1,14 +1,55 @@
 //! Text in, text out.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use weir_dsl::{CacheName, Outside, Refusal};
 use weir_dsl::{Evaluator, Header, Output, Partition, Program, Record, RouteText, RuleError, Settings, Truth};
 
 pub const NOW_MS: i64 = 1_800_000_000_000;
 
 pub fn settings() -> Settings<'static> {
     let variables = &|name: &str| (name == "STAGE").then(|| "prod".to_owned());
-    Settings { secrets: &[("pii", b"pepper")], variables: Some(variables), ..Settings::default() }
+    let caches =
+        &[CacheName { name: "customers", is_read_only: true }, CacheName { name: "seen", is_read_only: false }];
+    Settings { secrets: &[("pii", b"pepper")], caches, variables: Some(variables), ..Settings::default() }
+}
+
+/// Every cache holds customer 7, and refuses the keys `bad` and `down`.
+#[derive(Default)]
+pub struct Caches {
+    staged: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
+    /// What transforms that succeeded have put.
+    pub written: Vec<String>,
+}
+
+impl Outside for Caches {
+    fn lookup(&mut self, _: usize, key: &[u8]) -> Result<Option<&[u8]>, Refusal> {
+        match key {
+            b"7" => Ok(Some(br#"{"tier":"gold", "limit":1.50}"#)),
+            b"bad" => Err(Refusal::Failed("no such entry")),
+            b"down" => Err(Refusal::Outage("the server is down")),
+            _ => Ok(self.staged.get(key).and_then(Option::as_deref)),
+        }
+    }
+
+    fn put(&mut self, _: usize, key: &[u8], value: Option<&[u8]>) -> Result<(), Refusal> {
+        self.staged.insert(key.to_vec(), value.map(Vec::from));
+        Ok(())
+    }
+
+    fn end_transform(&mut self, has_succeeded: bool) {
+        let staged = std::mem::take(&mut self.staged).into_iter().filter(|_| has_succeeded);
+        self.written.extend(staged.map(|(key, value)| format!("{}={}", text(Some(&key)), text(value.as_deref()))));
+    }
+
+    fn is_guessing(&self) -> bool {
+        false
+    }
+}
+
+fn text(bytes: Option<&[u8]>) -> String {
+    bytes.map_or("none".into(), |bytes| String::from_utf8_lossy(bytes).into_owned())
 }
 
 /// An empty `when` or `transform` is left out.
@@ -36,7 +77,8 @@ pub fn program(routes: &[RouteText], settings: &Settings) -> Arc<Program> {
 #[track_caller]
 pub fn run_all(routes: &[RouteText], settings: &Settings, record: &Record) -> Vec<String> {
     let mut evaluator = Evaluator::new(program(routes, settings));
-    let mut pass = evaluator.start(record, NOW_MS);
+    let mut caches = Caches::default();
+    let mut pass = evaluator.start_with(record, NOW_MS, &mut caches);
     let mut run = |route| -> Result<_, RuleError> {
         if pass.when(route)? == Truth::False {
             return Ok("refused".to_owned());
@@ -53,7 +95,6 @@ pub fn run(route: RouteText, record: &Record) -> String {
 
 /// The value, and after it each other part that differs from the source's.
 fn changes(source: &Record, output: &Output) -> String {
-    let text = |bytes: Option<&[u8]>| bytes.map_or("none".into(), |bytes| String::from_utf8_lossy(bytes).into_owned());
     let header = |header: &Header| format!("{}:{}", text(Some(header.name)), text(header.value));
     let parts = [
         (output.value != source.value).then(|| text(output.value)),

@@ -94,3 +94,14 @@ fn loops_work_out_once_what_their_element_does_not_change() {
     let rereading = run(route("any($list, [.][0] == $list)", ""), &record(&value));
     assert!(rereading.starts_with("Rule: the rule's loops read more than the limit of 1 GiB"), "{rereading}");
 }
+
+/// If each search read on to the end of the text, this would take hours.
+#[test]
+fn regex_replace_is_linear_where_a_search_reads_far_past_its_match() {
+    const LETTERS: usize = 200_000;
+    let value = format!(r#"{{"text":"{}"}}"#, "é".repeat(LETTERS));
+    for (regex, to, each) in [(".*x|é", "b", "b"), (r"(?:éé)*\bx|(é)", "${1}-", "é-")] {
+        let replaced = crate::harness::evaluate(&format!("regex_replace($text, r'{regex}', '{to}')"), &record(&value));
+        assert!(replaced == format!(r#""{}""#, each.repeat(LETTERS)), "{regex} gives {replaced:.80}");
+    }
+}

@@ -1,5 +1,6 @@
 //! The rule language, through its public interface.
 
+mod caches;
 mod costs;
 mod diagnostics;
 mod envelope;

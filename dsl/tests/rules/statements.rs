@@ -2,7 +2,7 @@
 
 use weir_dsl::Evaluator;
 
-use crate::harness::{check_transforms, program, record, route, run_all, settings};
+use crate::harness::{check, check_transforms, program, record, route, run_all, settings};
 
 #[test]
 fn edits_leave_all_else_as_it_was() {
@@ -107,13 +107,47 @@ fn routes_never_see_each_others_edits() {
     );
 }
 
+fn never_matched(transform: &str, values: &[&str]) -> Vec<String> {
+    let mut evaluator = Evaluator::new(program(&[route("", ""), route("", transform)], &settings()));
+    for value in values {
+        let _failure = evaluator.start(&record(value), 0).transform(1);
+    }
+    let suspects = evaluator.unmatched_statements().filter(|(.., matching)| matching.is_suspect());
+    suspects.inspect(|(route, ..)| assert_eq!(*route, 1)).map(|(_, statement, _)| statement.to_owned()).collect()
+}
+
 #[test]
 fn statements_that_never_matched_are_named() {
     let transform = "set $emial = sha256(.)\nremove $card\nremove header('gone')\ndrop when $n == 9\nset $n = 0 when . > 5\nset $x = 1";
-    let mut evaluator = Evaluator::new(program(&[route("", ""), route("", transform)], &settings()));
-    for value in [r#"{"email":"a","n":1}"#, r#"{"card":1}"#] {
-        evaluator.start(&record(value), 0).transform(1).unwrap();
-    }
     let expected = ["set $emial = sha256(.)", "remove header('gone')", "drop when $n == 9", "set $n = 0 when . > 5"];
-    assert_eq!(evaluator.unmatched_statements().collect::<Vec<_>>(), expected.map(|statement| (1, statement)));
+    assert_eq!(never_matched(transform, &[r#"{"email":"a","n":1}"#, r#"{"card":1}"#]), expected);
+}
+
+#[test]
+fn each_target_must_match_for_itself() {
+    check(
+        &[
+            ("remove $a, $typo, $..b", "remove $typo"),
+            ("remove $typo, header('zone'), $a, header('zoen')", "remove header('zoen'); remove $typo"),
+            ("remove $list[0], $list[5], $list[*].typo", "remove $list[5]; remove $list[*].typo"),
+            ("remove $a, $typo when . == 1", "remove $typo"),
+            ("keep $typo, $a, $list[*].b", "keep $typo"),
+            ("set $new = 1; remove $a; keep $new, $a", "keep $a"),
+        ],
+        |transform| never_matched(transform, &[r#"{"a":1}"#, r#"{"list":[{"b":1}]}"#]).join("; "),
+    );
+}
+
+#[test]
+fn a_statement_that_only_ever_failed_is_not_called_unmatched() {
+    let transform = "set $n = . * 2; remove $typo";
+    assert_eq!(never_matched(transform, &[r#"{"n":"x"}"#, "not JSON"]), [""; 0]);
+    assert_eq!(never_matched(transform, &["not JSON", "{}", r#"{"n":"x"}"#]), ["set $n = . * 2", "remove $typo"]);
+}
+
+#[test]
+fn a_record_goes_unedited_only_without_the_headers_that_the_transform_sets() {
+    let routes = [route("", "set header('zone') = required($x)"), route("", "set header('new') = required($x)")];
+    let (mut evaluator, record) = (Evaluator::new(program(&routes, &settings())), record("{}"));
+    assert_eq!([0, 1].map(|route| evaluator.start(&record, 0).unedited(route).unwrap().is_some()), [false, true]);
 }

@@ -40,7 +40,7 @@ impl Session {
         let core = status.cores.entry(cpu).or_default();
         (core.memory, core.updated_ms) = (memory, self.host.epoch_ms());
         core.records += counters.consumed();
-        status.unmatched.get_or_insert_with(|| unmatched.clone()).retain(|statement| unmatched.contains(statement));
+        status.note_unmatched(unmatched);
         status.counters.add(&counters);
         status.commits += counters.transactions;
         drop(status);

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
 use weir_config::Pipeline;
+use weir_dsl::Matching;
 use weir_kafka::TopicPartition;
 
 use super::Counters;
@@ -52,7 +53,7 @@ pub struct Status {
     /// What keeps failing now.
     pub outages: Vec<Outage>,
     /// The statements that have matched no record on any core, each with its route. `None` before the first report.
-    pub unmatched: Option<Vec<(usize, String)>>,
+    pub unmatched: Option<Vec<(usize, String, Matching)>>,
     pub commits: u64,
     pub commits_failed: u64,
     pub reloads: u64,
@@ -162,12 +163,20 @@ impl Status {
         self.outages.iter().find(|outage| outage.subject == subject)
     }
 
+    /// Takes in the statements that have not matched on one core.
+    pub(crate) fn note_unmatched(&mut self, on_core: Vec<(usize, String, Matching)>) {
+        self.unmatched.get_or_insert_with(|| on_core.clone()).retain_mut(|(route, statement, matching)| {
+            let same = on_core.iter().find(|other| other.0 == *route && other.1 == *statement);
+            same.inspect(|other| *matching = other.2.max(*matching)).is_some()
+        });
+    }
+
     pub fn unmatched_on(&self, route: usize) -> impl Iterator<Item = &str> {
         self.unmatched
             .iter()
             .flatten()
-            .filter(move |(other, _)| *other == route)
-            .map(|(_, statement)| statement.as_str())
+            .filter(move |(other, _, matching)| *other == route && matching.is_suspect())
+            .map(|(_, statement, _)| statement.as_str())
     }
 
     /// Why the pipeline is not ready, a line for each reason; nothing if it is.

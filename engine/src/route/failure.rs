@@ -45,6 +45,7 @@ impl From<RuleError> for Failure {
             RuleErrorKind::Rule => FailureKind::Rule,
             RuleErrorKind::Topic => FailureKind::Topic,
             RuleErrorKind::TooLarge => FailureKind::TooLarge,
+            RuleErrorKind::Outage => FailureKind::Outage,
         };
         Self { kind, message }
     }

@@ -1,14 +1,16 @@
 //! Decides which routes take a record, and what each of them writes. It is synchronous and pure: time is an input.
 
 mod failure;
+mod outside;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 pub use failure::{Failure, FailureKind};
+use outside::Surroundings;
 use weir_config::{OnError, Pipeline, Tombstones};
-use weir_dsl::{Evaluator, Pass, Program, Record, RuleError, Tier, Truth};
+use weir_dsl::{Evaluator, Matching, Pass, Program, Record, RuleError, RuleErrorKind, Tier, Truth};
 pub use weir_dsl::{Output, Partition};
 
 /// Hears at most once from each route about each record.
@@ -21,6 +23,7 @@ pub trait Outlet {
 pub struct Router {
     program: Arc<Program>,
     evaluator: Evaluator,
+    surroundings: Surroundings,
     routes: Vec<Route>,
     has_otherwise: bool,
 }
@@ -55,6 +58,7 @@ impl Router {
             routes: routes.collect(),
             has_otherwise: pipeline.routes.iter().any(|route| route.otherwise),
             evaluator: Evaluator::new(program.clone()),
+            surroundings: Surroundings,
             program,
         }
     }
@@ -70,15 +74,10 @@ impl Router {
         self.program.plan(route).tier == Tier::Verbatim && !is_otherwise && !drops_tombstones
     }
 
-    /// The topic of an output that names none.
-    pub fn source_topic_target(&self, route: usize, source_topic: &str) -> Option<String> {
-        self.program.source_topic_target(route, source_topic)
-    }
-
     /// Runs the routes that are `selected`, in order. An `otherwise` route still sees the `when` of those that are not.
     #[inline]
     pub fn route(&mut self, record: &Record<'_>, now_ms: i64, selected: &[bool], outlet: &mut impl Outlet) {
-        let mut pass = self.evaluator.start(record, now_ms);
+        let mut pass = self.evaluator.start_with(record, now_ms, &mut self.surroundings);
         let mut choosers = 0;
         if self.has_otherwise {
             for (index, route) in self.routes.iter_mut().enumerate() {
@@ -101,7 +100,7 @@ impl Router {
     }
 
     /// The route and text of each statement that has never found anything to do.
-    pub fn unmatched_statements(&self) -> impl Iterator<Item = (usize, &str)> {
+    pub fn unmatched_statements(&self) -> impl Iterator<Item = (usize, &str, Matching)> {
         self.evaluator.unmatched_statements()
     }
 }
@@ -113,7 +112,7 @@ fn write(pass: &mut Pass, index: usize, route: &Route, outlet: &mut impl Outlet)
         Ok(None) => return,
         Err(error) => error,
     };
-    match route.passes_failures.then(|| pass.unedited(index)) {
+    match (route.passes_failures && error.kind != RuleErrorKind::Outage).then(|| pass.unedited(index)) {
         Some(Ok(Some(output))) => outlet.write(index, &output),
         _ => outlet.fail(index, error.into()),
     }

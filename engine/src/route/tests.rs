@@ -65,3 +65,16 @@ fn pass_sends_a_record_unedited_only_if_the_transform_would_have_added_to_it() {
     assert_eq!(outcomes(router, Some("not JSON"), &[true; 2]), ["0", "1 invalid_json"]);
     assert_eq!(outcomes(router, Some(r#"{"n":"x","seen":"private"}"#), &[true; 2]), ["0 rule"]);
 }
+
+#[test]
+fn pass_sends_nothing_that_may_hold_what_the_transform_would_have_overwritten() {
+    let router = &mut router(&["on_error = 'pass'\ntransform = 'set $payer.card = \"hidden\"'"]);
+    let held_back = [r#"{"payer":{"card":"4111""#, r#"{"payer":{"c\u0061rd":"4111"}},"#, "card=4111", "\0\u{8}4111"];
+    for value in held_back {
+        assert_eq!(outcomes(router, Some(value), &[true]), ["0 invalid_json"], "{value}");
+    }
+    assert_eq!(outcomes(router, Some(r#"{"payer":[{"card":"4111"}]}"#), &[true]), ["0 rule"]);
+    for value in [r#"{"payer":{"id":1}"#, r#"{"payer":7}"#, "plain\ttext"] {
+        assert_eq!(outcomes(router, Some(value), &[true]), ["0"], "{value}");
+    }
+}

@@ -52,7 +52,7 @@ pub struct Report {
     pub outages: Vec<Outage>,
     pub memory: MemoryUse,
     /// The statements that have matched nothing here, each with its route.
-    pub unmatched: Vec<(usize, String)>,
+    pub unmatched: Vec<(usize, String, weir_dsl::Matching)>,
 }
 
 pub struct LaneReport {

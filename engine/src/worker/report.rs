@@ -58,7 +58,7 @@ impl Worker {
             .routing
             .router
             .unmatched_statements()
-            .map(|(route, statement)| (route, statement.to_owned()))
+            .map(|(route, statement, matching)| (route, statement.to_owned(), matching))
             .collect();
         let ended = std::mem::take(&mut self.ended);
         (self.notify)(Notice::Report(Box::new(Report {

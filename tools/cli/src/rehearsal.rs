@@ -41,7 +41,7 @@ impl<'a> Rehearsal<'a> {
 
     /// A statement that matched no record has often a misspelt path, and then hides nothing.
     pub fn warn_of_unmatched_statements(&self) {
-        for (route, statement) in self.router.unmatched_statements() {
+        for (route, statement, _) in self.router.unmatched_statements().filter(|(.., matching)| matching.is_suspect()) {
             let (route, statement) = (&self.pipeline.routes[route].name, terminal::printable(statement));
             terminal::note(format_args!("warning: in route `{route}`, this never matched: {statement}"));
         }

@@ -100,6 +100,23 @@ choice! {
     Format { Json = "json", ConfluentJson = "confluent_json", }
 }
 
+impl From<Format> for weir_dsl::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Json => Self::Json,
+            Format::ConfluentJson => Self::ConfluentJson,
+        }
+    }
+}
+
+choice! {
+    Serialization { Json = "json", MessagePack = "messagepack", }
+}
+
+choice! {
+    MiddlewarePartitioner { RoundRobin = "round_robin", }
+}
+
 choice! {
     JsonMode { Checked = "checked", Trusted = "trusted", }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use regex::Regex;
 use weir_dsl::{Program, TopicSource};
 
-use crate::{Codec, Sasl, Tls};
+use crate::{Codec, MiddlewareEntry, Sasl, Tls};
 use crate::{Compression, Delivery, Format, JsonMode, OnError, OnGap, OnOutage, Partitioner, Runtime, Tombstones};
 
 /// Everything that one config file says.
@@ -24,6 +24,8 @@ pub struct Pipeline {
     pub routes: Vec<Route>,
     /// The compiled rules. It numbers routes as `routes` does.
     pub program: Arc<Program>,
+    /// In order. Add to it with [`Self::prepend`] and [`Self::append`], which keep the routes' plans in step.
+    pub middleware: Vec<MiddlewareEntry>,
     pub retry: Retry,
     pub dlq: Dlq,
     pub engine: EngineSettings,
@@ -172,6 +174,8 @@ pub struct Route {
     pub partitioner: Partitioner,
     pub compression: Compression,
     pub create_topic: bool,
+    /// `create_topic` is the file's word, and no default.
+    pub is_create_topic_given: bool,
     pub rate_limit: Option<RateLimit>,
 }
 

@@ -61,6 +61,7 @@ impl Pipeline {
         section.add_unless_default("key_format", self.source.key_format);
         section.add_unless_default("value_format", self.source.value_format);
         section.add_unless_default("json", self.source.json);
+        self.middleware.iter().for_each(|entry| section.add("middleware", entry.describe()));
         section.add("delivery", self.delivery);
         section.add("dead letters", format!("{} on {}", self.dlq.topic, self.clusters[self.dlq.cluster].name));
         section
@@ -76,6 +77,10 @@ impl Pipeline {
         }
         if let Some(when) = &route.when {
             section.add("when", when);
+        }
+        let middleware: Vec<_> = self.middleware_of(index).map(|(_, entry)| entry.name.as_str()).collect();
+        if !middleware.is_empty() {
+            section.add("middleware", middleware.join(", "));
         }
         section.add("tier", describe_tier(self.tier(index)));
         section.add("record", plan.envelope());

@@ -69,6 +69,27 @@ impl Plan {
     pub fn envelope(&self) -> String {
         format!("Envelope<{:?}, {:?}>", self.key, self.value)
     }
+
+    /// What a route needs when `later` works on its output. `topic`, `has_when` and `only_adds` stay its own.
+    pub fn followed_by(mut self, later: Self) -> Self {
+        (self.key, self.value) = (self.key.max(later.key), self.value.max(later.value));
+        self.tier = self.tier.max(later.tier).max(Tier::Walk);
+        self.uses_headers |= later.uses_headers;
+        self.edits_key |= later.edits_key;
+        self.edits_timestamp |= later.edits_timestamp;
+        self.sets_partition |= later.sets_partition;
+        self.can_drop |= later.can_drop;
+        self.reads_clock |= later.reads_clock;
+        // The note on a `when` would be taken for one on the route's.
+        let notes = if later.has_when { Vec::new() } else { later.tombstone_notes };
+        for (list, mut more) in
+            [(&mut self.reads, later.reads), (&mut self.edits, later.edits), (&mut self.tombstone_notes, notes)]
+        {
+            more.retain(|item| !list.contains(item));
+            list.extend(more);
+        }
+        self
+    }
 }
 
 impl fmt::Display for Tier {

@@ -8,8 +8,11 @@ use crate::json::Paths;
 use crate::{Format, Plan, RouteText, RuleDiagnostic, Settings, compile, eval};
 
 /// All routes of a pipeline, compiled together so that one scan of a record serves them all.
+#[derive(Clone)]
 pub struct Program {
-    pub(crate) routes: Vec<Route>,
+    pub(crate) routes: Arc<[Route]>,
+    /// Empty, or by route its plan with the needs of what follows it.
+    pub(crate) widened_plans: Vec<Plan>,
     pub(crate) checked_paths: Arc<Paths>,
     /// Those of the routes that may stop at their last field.
     pub(crate) trusted_paths: Arc<Paths>,
@@ -27,7 +30,12 @@ impl Program {
     }
 
     pub fn plan(&self, route: usize) -> &Plan {
-        &self.routes[route].plan
+        self.widened_plans.get(route).unwrap_or(&self.routes[route].plan)
+    }
+
+    /// The same rules, with a plan for each route that also covers what follows it; see [`Plan::followed_by`].
+    pub fn with_plans(&self, widened_plans: Vec<Plan>) -> Self {
+        Self { widened_plans, ..self.clone() }
     }
 
     /// Rules that run, but probably do not mean what their author does.

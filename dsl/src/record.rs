@@ -41,6 +41,16 @@ pub enum Partition {
     Exact(i32),
     /// From `partition_for`: this number, modulo the target's partition count.
     Modulo(u128),
+    /// The partition after the last one that was chosen so.
+    Next,
+}
+
+impl Partition {
+    /// `other`, if this leaves the choice open.
+    #[inline]
+    pub fn or(self, other: Self) -> Self {
+        if self == Self::Auto { other } else { self }
+    }
 }
 
 /// A record as a route writes it.

@@ -28,6 +28,18 @@ pub enum Format {
     ConfluentJson,
 }
 
+impl Format {
+    /// What is hidden from rules, and what they see. `None` if the prefix is not there.
+    #[inline]
+    pub fn split(self, bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+        match (self, bytes) {
+            (Self::Json, _) => Some((&[], bytes)),
+            (Self::ConfluentJson, [0, _, _, _, _, ..]) => Some(bytes.split_at(5)),
+            (Self::ConfluentJson, _) => None,
+        }
+    }
+}
+
 /// Gives the value of an environment variable.
 pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
 

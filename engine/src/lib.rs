@@ -34,4 +34,5 @@ pub use handle::{Engine, Extent, Options, Summary};
 pub use inspect::{Finding, OwnedRecord, Verdict, probe, sample};
 pub use metrics::Status;
 pub use services::http::serve as serve_http;
+pub use weir_config::{Middleware, Outgoing, Pipeline, Rejection};
 pub use worker::LETTER_HEADERS;

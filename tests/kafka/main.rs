@@ -12,6 +12,7 @@ mod groups;
 mod harness;
 mod lifecycle;
 mod memory;
+mod middleware;
 mod operations;
 mod outages;
 mod partitioning;

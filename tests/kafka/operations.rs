@@ -22,7 +22,7 @@ fn get(address: &str, path: &str) -> (u16, String) {
 }
 
 /// The sum of the series of `name` whose labels hold `label`.
-fn metric(address: &str, name: &str, label: &str) -> f64 {
+pub fn metric(address: &str, name: &str, label: &str) -> f64 {
     let text = get(address, "/metrics").1;
     let series = text.lines().filter(|line| line.starts_with(&format!("weir_{name}{{")) && line.contains(label));
     series.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()

@@ -12,12 +12,12 @@ use weir_tests::{Counter, Kafka, Proxy, Record, Reply, Scene, Trio, assert_same,
 use crate::{EVERY_NUMBER, HOUR_MS};
 
 /// Enough for many requests to be in flight at once.
-fn megabytes(count: u64, partitions: i32) -> Vec<Record> {
+pub fn megabytes(count: u64, partitions: i32) -> Vec<Record> {
     padded(0..count * 200, partitions, 5000).collect()
 }
 
 /// Loses the responses to a few writes that did land, and to those in flight behind them.
-fn lose_some_responses(proxy: &Proxy, delay: Duration) -> Counter {
+pub fn lose_some_responses(proxy: &Proxy, delay: Duration) -> Counter {
     let (writes, (losses, count_loss)) = (Counter::default(), Counter::pair());
     proxy.on(ApiKey::Produce, move |call| {
         let reply = call.forward();

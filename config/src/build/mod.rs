@@ -4,6 +4,7 @@
 
 mod cases;
 mod clusters;
+mod middleware;
 mod routes;
 
 use std::collections::HashSet;
@@ -34,13 +35,14 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
     if let (Some(dlq), Some(source), Some(source_keys)) = (&dlq, &source, keys.source.get()) {
         check_dlq_is_not_read(dlq, source, source_keys, reader);
     }
-    let pipeline = Pipeline {
+    let mut pipeline = Pipeline {
         name: name?.to_owned(),
         delivery: keys.delivery.value?,
         clusters: clusters.finish()?,
         source: source?,
         routes: routes.routes?,
         program: Arc::new(routes.program?),
+        middleware: routes.middleware,
         retry: retry?,
         dlq: dlq?,
         engine: engine(keys.engine.get()?)?,
@@ -48,6 +50,8 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
         tests: tests?,
         warnings: Vec::new(),
     };
+    pipeline.widen_plans();
+    middleware::warn_of_unreached(&pipeline, keys, reader);
     routes::warn_of_targets(&pipeline, keys, reader);
     Some(pipeline)
 }

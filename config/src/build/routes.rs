@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use weir_dsl::{Diagnostic, Part, Plan, Program, RouteText, RuleDiagnostic, Settings, Span, TopicSource};
 
-use super::Clusters;
+use super::{Clusters, middleware};
 use crate::error::{code, one_of};
 use crate::keys::{FileKeys, RouteKeys};
 use crate::read::{Field, Literal, Reader, expand};
-use crate::{Choice, Codec, Delivery, Format, JsonMode, OnError, Pipeline, Route, streamforge};
+use crate::{Choice, Codec, Delivery, Format, JsonMode, MiddlewareEntry, OnError, Pipeline, Route, streamforge};
 
 /// Every record is offered to each route. A topic template serves wider fan-outs at no such cost.
 pub const ROUTES_MAX: usize = 10_000;
@@ -19,6 +19,7 @@ pub struct Routes {
     pub names: Vec<Option<String>>,
     pub routes: Option<Vec<Route>>,
     pub program: Option<Program>,
+    pub middleware: Vec<MiddlewareEntry>,
 }
 
 pub fn build(file: &FileKeys, clusters: &Clusters, source_cluster: Option<usize>, reader: &mut Reader) -> Routes {
@@ -32,7 +33,7 @@ pub fn build(file: &FileKeys, clusters: &Clusters, source_cluster: Option<usize>
         let fix = "let one route serve many topics, as in `topic = \"orders.{$tenant}\"`";
         return reader.refuse(code::LIMIT, excess.origin.span.clone(), message, fix).unwrap_or_default();
     }
-    let program = compile(file, all, reader);
+    let (program, middleware) = compile(file, all, reader);
     let names = names(all, reader);
     let targets: Vec<_> = all.iter().map(|keys| clusters.named_or(&keys.cluster, source_cluster, reader)).collect();
     if file.delivery.value == Some(Delivery::ExactlyOnce) {
@@ -47,7 +48,7 @@ pub fn build(file: &FileKeys, clusters: &Clusters, source_cluster: Option<usize>
         }
         routes.push(route(keys, names[index].clone(), targets[index], plan, reader));
     }
-    Routes { names, routes: routes.into_iter().collect(), program }
+    Routes { names, routes: routes.into_iter().collect(), program, middleware }
 }
 
 fn text(field: &Field<Literal>) -> Option<&str> {
@@ -75,6 +76,7 @@ fn route(
         partitioner: keys.partitioner.value?,
         compression: keys.compression.value?,
         create_topic: keys.create_topic.value.unwrap_or(plan?.topic != TopicSource::Content),
+        is_create_topic_given: keys.create_topic.is_given(),
         rate_limit: keys.rate_limit.value,
     })
 }
@@ -121,7 +123,7 @@ fn name(keys: &RouteKeys, reader: &mut Reader) -> Option<(String, Span)> {
 }
 
 /// Compiles whatever was read, with stand-ins for the rest, so that rules are checked beside other mistakes.
-fn compile(file: &FileKeys, all: &[RouteKeys], reader: &mut Reader) -> Option<Program> {
+fn compile(file: &FileKeys, all: &[RouteKeys], reader: &mut Reader) -> (Option<Program>, Vec<MiddlewareEntry>) {
     let texts: Vec<_> = all
         .iter()
         .map(|keys| RouteText {
@@ -131,10 +133,7 @@ fn compile(file: &FileKeys, all: &[RouteKeys], reader: &mut Reader) -> Option<Pr
         })
         .collect();
     let source = file.source.get();
-    let format = |format: Option<Format>| match format.unwrap_or_default() {
-        Format::Json => weir_dsl::Format::Json,
-        Format::ConfluentJson => weir_dsl::Format::ConfluentJson,
-    };
+    let format = |format: Option<Format>| format.unwrap_or_default().into();
     let settings = Settings {
         key_format: format(source.and_then(|source| source.key_format.value)),
         value_format: format(source.and_then(|source| source.value_format.value)),
@@ -154,7 +153,7 @@ fn compile(file: &FileKeys, all: &[RouteKeys], reader: &mut Reader) -> Option<Pr
         };
         reader.report_in_string(field.span(), with_translation(found, text(field).unwrap_or_default()));
     }
-    compiled.ok()
+    (compiled.ok(), middleware::build(file, &settings, reader))
 }
 
 /// Shows a rule that is written in StreamForge's colon style in Weir's form.

@@ -2,6 +2,7 @@
 
 mod cases;
 mod clusters;
+mod middleware;
 mod values;
 
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use crate::{RateLimit, Runtime, Start, Tombstones};
 
 pub use cases::{Base64, InputKeys, OutputKeys, PositionKeys, TestKeys};
 pub use clusters::{ClusterKeys, SaslKeys, TlsKeys, TlsSetting, is_loopback};
+pub use middleware::MiddlewareKeys;
 use values::{HmacKey, Listen, PipelineName};
 
 pub const SECTIONS: &[&Section] = &[
@@ -22,6 +24,7 @@ pub const SECTIONS: &[&Section] = &[
     &SaslKeys::SECTION,
     &SourceKeys::SECTION,
     &RouteKeys::SECTION,
+    &MiddlewareKeys::SECTION,
     &RetryKeys::SECTION,
     &DlqKeys::SECTION,
     &EngineKeys::SECTION,
@@ -90,6 +93,8 @@ section!(FileKeys, "the top level" {
     source: SourceKeys = required,
     /// Where records go, each in a `[[routes]]` table with a `topic`.
     routes: Tables<RouteKeys> = required,
+    /// Steps that every outgoing record passes, in order, each in a `[[middleware]]` table.
+    middleware: Tables<MiddlewareKeys> = [],
     /// How a failed request is tried again.
     retry: RetryKeys = {},
     /// Where bad records go.

@@ -9,7 +9,7 @@ use weir_dsl::check_topic_name;
 
 use super::{Node, Purpose, Reader, Setting};
 use crate::error::{code, suggest};
-use crate::secret::read_secret_bytes;
+use crate::secret::{read_bounded, read_secret_bytes};
 use crate::{Choice, Secret};
 
 /// Kafka's limit on a topic's name, which is also the default name of a route.
@@ -45,6 +45,12 @@ impl Reader<'_> {
     fn unreadable<T>(&mut self, node: Node, cause: &std::io::Error) -> Option<T> {
         let fix = "name a file that Weir can read; a relative path starts from the folder of the config";
         self.refuse(code::FILE, node.span(), format!("cannot read `{}`: {cause}", node.key), fix)
+    }
+
+    /// The content of the file that `node` names.
+    pub fn file(&mut self, node: Node, bytes_max: usize) -> Option<Vec<u8>> {
+        let path = self.path(node)?;
+        read_bounded(&path, bytes_max).map_or_else(|cause| self.unreadable(node, &cause), Some)
     }
 
     /// The content of the file that `node` names, less one last line ending.

@@ -57,6 +57,7 @@ pub fn program(texts: &[RouteText], settings: &Settings) -> Result<Program, Vec<
     }
     Ok(Program {
         routes,
+        widened_plans: Vec::new(),
         checked_paths: Arc::new(checked),
         trusted_paths: Arc::new(trusted),
         key_paths: Arc::new(key_paths),

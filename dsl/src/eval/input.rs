@@ -17,11 +17,7 @@ impl Framing {
     /// What is hidden from rules, and what they see.
     #[inline]
     pub fn split(self, bytes: &[u8]) -> Result<(&[u8], &[u8]), Fault> {
-        match (self.format, bytes) {
-            (Format::Json, _) => Ok((&[], bytes)),
-            (Format::ConfluentJson, [0, _, _, _, _, ..]) => Ok(bytes.split_at(5)),
-            (Format::ConfluentJson, _) => Err(Fault::NoPrefix(self.name)),
-        }
+        self.format.split(bytes).ok_or(Fault::NoPrefix(self.name))
     }
 }
 

@@ -30,6 +30,7 @@
 mod block;
 mod cursor;
 mod edit;
+mod message_pack;
 mod names;
 mod path;
 mod raw;
@@ -39,6 +40,7 @@ mod states;
 mod string;
 
 pub use edit::{Change, EditError, Editor};
+pub use message_pack::{MessagePackWriter, NumberTooLarge};
 pub use path::{PathId, Paths, Step};
 pub use raw::{Kind, Raw};
 pub use scan::{Document, Fault, Level, ScanError, Scanner, validate};

@@ -3,5 +3,6 @@
 mod agreement;
 mod editing;
 mod generate;
+mod message_pack;
 mod model;
 mod scanning;

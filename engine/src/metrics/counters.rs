@@ -19,6 +19,8 @@ pub struct Counters {
     pub routes: Vec<RouteCounters>,
     /// In the order of the pipeline's clusters.
     pub clusters: Vec<ClusterCounters>,
+    /// In the order of the pipeline's middleware.
+    pub middleware: Vec<MiddlewareCounters>,
     /// Source records that were gone before they were read, and acknowledged records that a target lost: how often.
     pub gaps: u64,
     /// Transactions committed.
@@ -56,6 +58,14 @@ pub struct ClusterCounters {
     pub retries_exhausted: u64,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MiddlewareCounters {
+    /// Those that reached the entry and were of its topics.
+    pub records: u64,
+    pub dropped: u64,
+    pub failed: u64,
+}
+
 /// Records by the time from their fetch to their acknowledgement.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Latencies {
@@ -82,6 +92,7 @@ impl Counters {
         Self {
             routes: vec![RouteCounters::default(); pipeline.routes.len()],
             clusters: vec![ClusterCounters::default(); pipeline.clusters.len()],
+            middleware: vec![MiddlewareCounters::default(); pipeline.middleware.len()],
             ..Self::default()
         }
     }
@@ -119,13 +130,18 @@ impl Counters {
             cluster.retries += more.retries;
             cluster.retries_exhausted += more.retries_exhausted;
         }
+        for (entry, more) in self.middleware.iter_mut().zip(&more.middleware) {
+            entry.records += more.records;
+            entry.dropped += more.dropped;
+            entry.failed += more.failed;
+        }
         self.gaps += more.gaps;
         self.transactions += more.transactions;
         self.latencies.buckets.iter_mut().zip(more.latencies.buckets).for_each(|(bucket, more)| *bucket += more);
         self.latencies.sum_seconds += more.latencies.sum_seconds;
     }
 
-    /// Carries the counts of routes and clusters over a reload, by their names.
+    /// Carries the counts of routes, clusters and middleware over a reload, by their names.
     pub(crate) fn rearrange(&mut self, old: &Pipeline, new: &Pipeline) {
         let route =
             |name: &str| old.routes.iter().position(|route| route.name == name).map(|at| self.routes[at].clone());
@@ -133,6 +149,9 @@ impl Counters {
         let cluster =
             |name: &str| old.clusters.iter().position(|cluster| cluster.name == name).map(|at| self.clusters[at]);
         let clusters = new.clusters.iter().map(|new| cluster(&new.name).unwrap_or_default()).collect();
+        let entry =
+            |name: &str| old.middleware.iter().position(|entry| entry.name == name).map(|at| self.middleware[at]);
+        self.middleware = new.middleware.iter().map(|new| entry(&new.name).unwrap_or_default()).collect();
         (self.routes, self.clusters) = (routes, clusters);
     }
 }

@@ -5,7 +5,9 @@ pub(crate) mod prometheus;
 mod snapshot;
 mod status;
 
-pub use counters::{ClusterCounters, Counters, LATENCY_BUCKETS_MS, Latencies, RouteCounters, TopicCounters};
+pub use counters::{
+    ClusterCounters, Counters, LATENCY_BUCKETS_MS, Latencies, MiddlewareCounters, RouteCounters, TopicCounters,
+};
 pub use snapshot::{CoreSnapshot, PartitionSnapshot, Problem, RouteSnapshot, Snapshot, SourceSnapshot};
 pub(crate) use status::SharedStatus;
 pub use status::{CoreStatus, MemoryUse, Outage, PartitionStatus, Phase, Status, Subject};

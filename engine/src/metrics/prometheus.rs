@@ -9,7 +9,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use weir_dsl::Tier;
 
-use super::{ClusterCounters, LATENCY_BUCKETS_MS, RouteCounters, Status, Subject};
+use super::{ClusterCounters, LATENCY_BUCKETS_MS, MiddlewareCounters, RouteCounters, Status, Subject};
 use crate::route::FailureKind;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -36,6 +36,12 @@ const CLUSTER_COUNTERS: [Figure<ClusterCounters>; 3] = [
     ("produce_failures", "Batches that a broker refused, or did not answer for.", |cluster| cluster.produce_failures),
     ("retries", "Failures after which a partition or topic was tried again.", |cluster| cluster.retries),
     ("retries_exhausted", "Times that one of them used up [retry].", |cluster| cluster.retries_exhausted),
+];
+
+const MIDDLEWARE_COUNTERS: [Figure<MiddlewareCounters>; 3] = [
+    ("middleware_records", "Records that the middleware ran on.", |entry| entry.records),
+    ("middleware_dropped", "Records that it left out.", |entry| entry.dropped),
+    ("middleware_failures", "Records that it made bad ones.", |entry| entry.failed),
 ];
 
 const PIPELINE_COUNTERS: [Figure<Status>; 5] = [
@@ -101,6 +107,14 @@ impl Collector for Metrics {
                 name,
                 help,
                 clusters.map(|(cluster, counters)| (vec![("cluster", cluster.name.clone())], value(counters))),
+            )?;
+        }
+        for (name, help, value) in MIDDLEWARE_COUNTERS.into_iter().filter(|_| !status.pipeline.middleware.is_empty()) {
+            let entries = status.pipeline.middleware.iter().zip(&status.counters.middleware);
+            out.counter(
+                name,
+                help,
+                entries.map(|(entry, counts)| (vec![("middleware", entry.name.clone())], value(counts))),
             )?;
         }
         for (name, help, value) in PIPELINE_COUNTERS {

@@ -136,6 +136,15 @@ impl Plan {
         }
     }
 
+    /// The role of a topic that a record of `route` names, whether by the route's rules or by middleware.
+    pub fn named_topic_role(&self, route: usize, source_topic: &Arc<str>) -> TopicRole {
+        TopicRole::Target {
+            like: source_topic.clone(),
+            create: self.pipeline.creates_named_topics(route),
+            computed: self.pipeline.topic_source(route) > TopicSource::SourceTopic,
+        }
+    }
+
     /// `wanted` if `cluster` takes it, or else the best codec that it does take.
     pub fn codec_for(&self, cluster: usize, wanted: Codec) -> Codec {
         let accepted =

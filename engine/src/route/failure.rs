@@ -6,6 +6,7 @@ use weir_dsl::{RuleError, RuleErrorKind};
 pub enum FailureKind {
     InvalidJson,
     Rule,
+    Validation,
     Topic,
     TooLarge,
     Timestamp,
@@ -14,14 +15,23 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
-    pub const ALL: [Self; 7] =
-        [Self::InvalidJson, Self::Rule, Self::Topic, Self::TooLarge, Self::Timestamp, Self::Refused, Self::Outage];
+    pub const ALL: [Self; 8] = [
+        Self::InvalidJson,
+        Self::Rule,
+        Self::Validation,
+        Self::Topic,
+        Self::TooLarge,
+        Self::Timestamp,
+        Self::Refused,
+        Self::Outage,
+    ];
 
     /// Its name in dead letters and metrics.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::InvalidJson => "invalid_json",
             Self::Rule => "rule",
+            Self::Validation => "validation",
             Self::Topic => "topic",
             Self::TooLarge => "too_large",
             Self::Timestamp => "timestamp",

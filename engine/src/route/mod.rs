@@ -1,5 +1,6 @@
 //! Decides which routes take a record, and what each of them writes. It is synchronous and pure: time is an input.
 
+mod chain;
 mod failure;
 mod outside;
 #[cfg(test)]
@@ -12,6 +13,9 @@ use outside::Surroundings;
 use weir_config::{OnError, Pipeline, Tombstones};
 use weir_dsl::{Evaluator, Matching, Pass, Program, Record, RuleError, RuleErrorKind, Tier, Truth};
 pub use weir_dsl::{Output, Partition};
+
+use self::chain::Chain;
+use crate::metrics::MiddlewareCounters;
 
 /// Hears at most once from each route about each record.
 pub trait Outlet {
@@ -26,6 +30,7 @@ pub struct Router {
     surroundings: Surroundings,
     routes: Vec<Route>,
     has_otherwise: bool,
+    chain: Chain,
 }
 
 struct Route {
@@ -57,6 +62,7 @@ impl Router {
         Self {
             routes: routes.collect(),
             has_otherwise: pipeline.routes.iter().any(|route| route.otherwise),
+            chain: Chain::new(pipeline),
             evaluator: Evaluator::new(program.clone()),
             surroundings: Surroundings,
             program,
@@ -77,6 +83,7 @@ impl Router {
     /// Runs the routes that are `selected`, in order. An `otherwise` route still sees the `when` of those that are not.
     #[inline]
     pub fn route(&mut self, record: &Record<'_>, now_ms: i64, selected: &[bool], outlet: &mut impl Outlet) {
+        let outlet = &mut self.chain.before(outlet, record, now_ms);
         let mut pass = self.evaluator.start_with(record, now_ms, &mut self.surroundings);
         let mut choosers = 0;
         if self.has_otherwise {
@@ -99,9 +106,19 @@ impl Router {
         }
     }
 
+    /// Passes an output that was not made by [`Self::route`] through the middleware. Rules read `source` for its position.
+    pub fn finish(&mut self, route: usize, source: &Record, output: &Output, now_ms: i64, outlet: &mut impl Outlet) {
+        self.chain.before(outlet, source, now_ms).write(route, output);
+    }
+
+    /// By middleware entry, the counts since the last call.
+    pub fn take_middleware_counters(&mut self) -> Vec<MiddlewareCounters> {
+        self.chain.take_counters()
+    }
+
     /// The route and text of each statement that has never found anything to do.
     pub fn unmatched_statements(&self) -> impl Iterator<Item = (usize, &str, Matching)> {
-        self.evaluator.unmatched_statements()
+        self.evaluator.unmatched_statements().chain(self.chain.unmatched_statements())
     }
 }
 

@@ -52,6 +52,7 @@ impl Placer {
         match output.partition {
             Partition::Exact(partition) => return Placement::Exact(partition.cast_unsigned()),
             Partition::Modulo(number) => return Placement::Modulo(number),
+            Partition::Next => return Placement::Next,
             Partition::Auto => {}
         }
         if let Some(partition) = self.for_batch(source, partition_count) {

@@ -43,6 +43,7 @@ impl Worker {
         let shared = &mut self.sink.shared;
         let mut counters = std::mem::replace(&mut shared.counters, Counters::new(&shared.plan.pipeline));
         counters.gaps += std::mem::take(&mut self.fetcher.gaps);
+        counters.middleware = self.routing.router.take_middleware_counters();
         for lane in lanes.iter().filter(|lane| lane.bytes > 0 || lane.records > 0) {
             let topic = counters.topics.entry(lane.partition.topic.clone()).or_default();
             topic.records += lane.records;

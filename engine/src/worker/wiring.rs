@@ -91,7 +91,7 @@ impl RouteWire {
             target: plan
                 .target_of(route, source_topic)
                 .and_then(|name| sink.producers[producer].target(&name, &role).ok()),
-            role,
+            role: plan.named_topic_role(route, source_topic),
             placer: Placer { partitioner, edits_key: plan.pipeline.program.plan(route).edits_key },
             may_forward: false,
             codecs: Codec::ALL.map(|source| plan.route_codec(route, source)),

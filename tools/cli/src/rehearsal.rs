@@ -86,7 +86,7 @@ impl<F: FnMut(usize, Verdict)> Outlet for Observer<'_, F> {
 
 /// The engine makes a bad record of one whose content names a source topic.
 fn route_feeds_source(pipeline: &Pipeline, route: usize, topic: &str) -> bool {
-    pipeline.program.plan(route).topic > weir_dsl::TopicSource::SourceTopic
-        && pipeline.routes[route].cluster == pipeline.source.cluster
+    pipeline.routes[route].cluster == pipeline.source.cluster
         && pipeline.reads_topic(topic)
+        && pipeline.topic_source(route) > weir_dsl::TopicSource::SourceTopic
 }

@@ -148,6 +148,7 @@ impl<'a> Trial<'a> {
                     line.text("topic", topic);
                     match partition {
                         Partition::Auto => {}
+                        Partition::Next => line.text("partitioner", "round_robin"),
                         Partition::Exact(partition) => line.number("partition", partition),
                         Partition::Modulo(number) => line.number("partition_modulo", number),
                     }

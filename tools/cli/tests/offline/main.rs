@@ -2,6 +2,7 @@
 
 mod commands;
 mod manual;
+mod middleware;
 mod test_command;
 mod try_command;
 

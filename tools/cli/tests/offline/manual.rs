@@ -8,6 +8,7 @@ use crate::{Folder, Run, WEIR};
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const REFERENCE: &str = include_str!("../../../../docs/CONFIG_REFERENCE.md");
 const EXAMPLES: &str = include_str!("../../../../docs/EXAMPLES.md");
+const MIDDLEWARE: &str = include_str!("../../../../docs/MIDDLEWARE.md");
 
 /// The name and text of each example.
 fn examples() -> Vec<(String, String)> {
@@ -41,7 +42,7 @@ fn every_example_passes_check_and_its_tests_without_a_warning() {
 #[test]
 fn excerpts_come_from_the_examples() {
     let examples = examples();
-    for excerpt in blocks(EXAMPLES, "```toml\n") {
+    for excerpt in [EXAMPLES, MIDDLEWARE].into_iter().flat_map(|page| blocks(page, "```toml\n")) {
         assert!(examples.iter().any(|(_, text)| text.contains(excerpt)), "{excerpt}");
     }
 }
@@ -63,6 +64,7 @@ fn replay(page: &str, folder: &Folder) {
 fn commands_print_what_the_manual_shows() {
     replay(REFERENCE, &Folder::new());
     replay(EXAMPLES, &example_folder());
+    replay(MIDDLEWARE, &example_folder());
 }
 
 #[test]

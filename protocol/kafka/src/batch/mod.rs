@@ -7,6 +7,7 @@ mod decoder;
 mod header;
 mod inflate;
 mod legacy;
+mod lz4;
 mod record;
 mod varint;
 

@@ -1,0 +1,66 @@
+use std::io::Read;
+
+use fastrand::Rng;
+
+use super::Lz4;
+
+/// Noise from an alphabet, and copies of what came before, near and far, short and long, overlapping too.
+fn text(random: &mut Rng, length: usize) -> Vec<u8> {
+    let (alphabet, longest_run, longest_copy) =
+        (1 << random.u32(0..=8), 1 << random.u32(1..12), 1 << random.u32(2..13));
+    let mut text = vec![0];
+    while text.len() < length {
+        text.extend((0..random.usize(..longest_run)).map(|_| random.u32(..alphabet) as u8));
+        let reach = text.len().min(1 << random.u32(0..18));
+        let offset = random.usize(1..=reach);
+        (0..random.usize(..longest_copy)).for_each(|_| text.push(text[text.len() - offset]));
+    }
+    text.truncate(length);
+    text
+}
+
+/// Where the last match of a block starts and ends in its text.
+fn last_match(mut block: &[u8]) -> (usize, usize) {
+    let (mut at, mut last) = (0, (0, 0));
+    let length = |block: &mut &[u8], nibble: u8| {
+        let further = if nibble == 15 { block.iter().position(|&byte| byte != 255).unwrap() + 1 } else { 0 };
+        block.split_off(..further).unwrap().iter().fold(usize::from(nibble), |sum, &byte| sum + usize::from(byte))
+    };
+    loop {
+        let token = *block.split_off_first().unwrap();
+        let literals = length(&mut block, token >> 4);
+        let Some(rest) = block.get(literals + 2..) else { return last };
+        block = rest;
+        last = (at + literals, at + literals + 4 + length(&mut block, token & 15));
+        at = last.1;
+    }
+}
+
+#[test]
+fn any_text_comes_back_and_its_block_ends_as_the_format_demands() {
+    let mut out = Vec::new();
+    for seed in 0..300 {
+        let mut random = Rng::with_seed(seed);
+        let length = if seed % 20 == 0 { random.usize(..300_000) } else { (8 << 10) - 8 + seed as usize };
+        let text = text(&mut random, length);
+        let written = Lz4::default().frame(&text, &mut out);
+        let mut back = Vec::new();
+        lz4_flex::frame::FrameDecoder::new(&out[..written]).read_to_end(&mut back).unwrap();
+        assert!(back == text, "seed {seed}");
+        if out[10] & 0x80 == 0 {
+            let (start, end) = last_match(&out[11..written - 4]);
+            assert!(start + 12 <= length && end + 5 <= length, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn records_shrink_about_as_far_as_with_the_library() {
+    let mut random = Rng::with_seed(1);
+    let mut word = || ["north", "harbour", "violet", "quick", "lantern", "of", "seventeen"][random.usize(..7)];
+    let line =
+        |id: u32| format!(r#"{{"id":{},"note":"{} {} {}"}}"#, id.wrapping_mul(0x9e37_79b1), word(), word(), word());
+    let text: String = (0..2000).map(line).collect();
+    let written = Lz4::default().frame(text.as_bytes(), &mut Vec::new());
+    assert!(written < lz4_flex::block::compress(text.as_bytes()).len() * 21 / 20, "{written}");
+}

@@ -8,8 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
+use memmap2::{Advice, MmapMut};
 
 const CLASS_BYTES_MIN: usize = 256;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// A source of reusable buffers. Clones share one account.
 #[derive(Clone)]
@@ -24,7 +26,7 @@ struct Shared {
 #[derive(Default)]
 struct Idle {
     /// Oldest first, so that the warmest is reused and the coldest is freed.
-    buffers: Vec<Box<[u8]>>,
+    buffers: Vec<Storage>,
     bytes: usize,
 }
 
@@ -51,7 +53,7 @@ impl Pool {
             let found = idle.buffers.iter().rposition(|buffer| fits(buffer)).map(|at| idle.buffers.remove(at));
             found.inspect(|buffer| idle.bytes -= buffer.len())
         };
-        let storage = reused.unwrap_or_else(|| vec![0; capacity].into_boxed_slice());
+        let storage = reused.unwrap_or_else(|| Storage::new(capacity));
         self.0.used_bytes.fetch_add(storage.len(), Ordering::Relaxed);
         Buffer { storage, len, pool: self.0.clone() }
     }
@@ -76,9 +78,50 @@ fn size_class(len: usize) -> usize {
     len.next_multiple_of(len.next_power_of_two() / 8)
 }
 
+enum Storage {
+    Heap(Box<[u8]>),
+    /// A mapping, and how much of it is used.
+    Mapped(MmapMut, usize),
+}
+
+impl Storage {
+    /// Each pass over a fetch response is quicker on huge pages, most of all in a virtual machine.
+    fn new(capacity: usize) -> Self {
+        let huge_bytes = capacity - capacity % HUGE_PAGE_BYTES;
+        // The kernel aligns only mappings of whole huge pages. The surplus is never touched, so it takes no memory.
+        let mapped = (huge_bytes > 0).then(|| MmapMut::map_anon(capacity.next_multiple_of(HUGE_PAGE_BYTES)));
+        let Some(Ok(mapping)) = mapped else { return Self::Heap(vec![0; capacity].into()) };
+        // Only advice: a kernel without huge pages refuses it.
+        let _ = mapping.advise(Advice::NoHugePage).and(mapping.advise_range(Advice::HugePage, 0, huge_bytes));
+        Self::Mapped(mapping, capacity)
+    }
+}
+
+impl Deref for Storage {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Mapped(mapping, capacity) => &mapping[..*capacity],
+        }
+    }
+}
+
+impl DerefMut for Storage {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::Heap(bytes) => bytes,
+            Self::Mapped(mapping, capacity) => &mut mapping[..*capacity],
+        }
+    }
+}
+
 /// Bytes on loan from a [`Pool`].
 pub struct Buffer {
-    storage: Box<[u8]>,
+    storage: Storage,
     len: usize,
     pool: Arc<Shared>,
 }
@@ -116,7 +159,7 @@ impl AsRef<[u8]> for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        let storage = std::mem::take(&mut self.storage);
+        let storage = std::mem::replace(&mut self.storage, Storage::Heap(Box::default()));
         self.pool.used_bytes.fetch_sub(storage.len(), Ordering::Relaxed);
         if storage.len() > self.pool.idle_bytes_max {
             return;

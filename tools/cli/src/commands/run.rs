@@ -36,8 +36,8 @@ pub struct Arguments {
 
 impl Arguments {
     fn extent(&self) -> Result<Extent, UsageError> {
+        super::check_times(self.from, self.until)?;
         match (self.from, self.until) {
-            (Some(from), Some(until)) if until <= from => Err(UsageError("--until must be later than --from".into())),
             (Some(from_ms), until_ms) => Ok(Extent::Range { from_ms, until_ms }),
             (None, _) if self.until_end => Ok(Extent::UntilEnd),
             (None, _) => Ok(Extent::Forever),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use weir_config::Pipeline;
 use weir_engine::inspect::{Example, Fate, Verification, verify};
 
-use crate::exit::{Exit, Outcome, UsageError};
+use crate::exit::{Exit, Outcome};
 use crate::progress;
 use crate::terminal;
 
@@ -36,9 +36,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Outcome {
     let times =
         arguments.from.or(arguments.until).map(|_| arguments.from.unwrap_or(0)..arguments.until.unwrap_or(i64::MAX));
-    if times.as_ref().is_some_and(std::ops::Range::is_empty) {
-        return Err(UsageError("--until must be later than --from".into()).into());
-    }
+    super::check_times(arguments.from, arguments.until)?;
     let pipeline = super::announce(weir_config::load(&arguments.file))?;
     let bar = progress::bar();
     let shown = bar.clone();

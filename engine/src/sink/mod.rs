@@ -1,5 +1,6 @@
 //! Writes records to target partitions, and says what became of each.
 
+mod diversions;
 mod parcel;
 mod placement;
 mod producer;
@@ -18,6 +19,7 @@ use slotmap::SlotMap;
 use weir_config::OnOutage;
 use weir_kafka::batch::Codec;
 
+use diversions::Diversions;
 use parcel::Workshop;
 pub use placement::{Placement, Placer, Provenance};
 use producer::Answer;
@@ -94,6 +96,7 @@ pub struct Shared {
     pub alarm: Alarm,
     pub counters: Counters,
     pub settlements: Vec<Settlement>,
+    pub diversions: Diversions,
     /// The first reason to stop the pipeline.
     pub halt: Option<EngineError>,
     /// Whether any route does more than pause in an outage.
@@ -111,6 +114,7 @@ impl Sink {
             alarm: Alarm::default(),
             counters: Counters::new(&plan.pipeline),
             settlements: Vec::new(),
+            diversions: Diversions::default(),
             halt: None,
             acts_on_outages: plan.pipeline.routes.iter().any(|route| route.on_outage != OnOutage::Pause),
             shop: Workshop::new(output),
@@ -157,7 +161,7 @@ impl Sink {
     }
 
     pub fn outages(&self) -> impl Iterator<Item = Outage> {
-        self.producers.values().flat_map(Producer::outages)
+        self.producers.values().flat_map(Producer::outages).chain(self.shared.diversions.outages(self.shared.now))
     }
 }
 

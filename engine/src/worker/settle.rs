@@ -100,6 +100,7 @@ impl Worker {
         }
         self.letters.report(&bad, shared);
         if failure.kind == FailureKind::Outage {
+            shared.diversions.note(route, &failure.message, shared.now, shared.now_ms);
             return Some(Refused { ticket, route, failure });
         }
         self.refusal_streaks[route] += 1;

@@ -71,6 +71,10 @@ impl Instance {
         self.0.exit.borrow().is_none()
     }
 
+    pub fn status(&self) -> weir_engine::Status {
+        self.0.engine.status()
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.0.is_stopping.get()
     }

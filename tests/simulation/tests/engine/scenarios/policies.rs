@@ -60,6 +60,26 @@ fn an_outage_diverts_only_records_that_were_never_written() {
 }
 
 #[test]
+fn a_route_whose_records_are_diverted_shows_its_outage() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(Setup { diverts_in_outages: true, ..any_clusters() });
+        world.write_to_all(1);
+        let instance = world.start();
+        world.settle().await;
+
+        let end = now() + seconds(60);
+        let refusal = || Verdict::refuse(ResponseError::NotEnoughReplicas);
+        world.target.intercept(move |call| (call.api == ApiKey::Produce && now() < end).then(refusal));
+        world.write_to_all(2);
+        world.settle().await;
+        assert!(world.checker().dead_letters() > 0);
+        assert!(instance.status().outages.iter().any(|outage| outage.exhausted));
+        world.until("the outage is no longer shown", || instance.status().outages.is_empty()).await;
+        world.finish().await;
+    });
+}
+
+#[test]
 fn an_outage_halts_a_route_that_asks_for_it() {
     for_seeds(SEEDS, async || {
         let adjust = |pipeline: &mut weir_config::Pipeline| pipeline.routes[0].on_outage = OnOutage::Halt;

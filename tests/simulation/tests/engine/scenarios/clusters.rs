@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use kafka_protocol::messages::ApiKey;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{ApiKey, MetadataResponse};
 use weir_simulation::kafka::{Profile, TopicPartition, Verdict};
 use weir_simulation::runtime::{for_seeds, millis, now, seconds, sleep};
 use weir_simulation::world::{PIPELINE, Route, Rule, Setup, Target, World, route_name};
@@ -80,6 +81,36 @@ fn stale_metadata_does_not_stop_the_copy() {
             world.settle().await;
         }
         world.finish().await;
+    });
+}
+
+#[test]
+fn a_broker_that_denies_the_source_for_a_moment_does_not_end_the_copy() {
+    for_seeds(SEEDS, async || {
+        let adjust = |pipeline: &mut weir_config::Pipeline| pipeline.source.refresh = seconds(1);
+        let world = World::new(Setup { adjust, ..any_clusters() });
+        world.write_to_all(1);
+        world.start();
+        world.settle().await;
+
+        let (end, denials) = (now() + millis(2500), Rc::new(Cell::new(0)));
+        let counted = denials.clone();
+        world.source.intercept(move |call| {
+            (call.api == ApiKey::Metadata && now() < end).then(|| {
+                counted.set(counted.get() + 1);
+                call.rewrite(|response: &mut MetadataResponse| {
+                    for topic in &mut response.topics {
+                        (topic.error_code, topic.partitions) = (ResponseError::UnknownTopicOrPartition.code(), vec![]);
+                    }
+                })
+            })
+        });
+        for _ in 0..10 {
+            world.write_to_all(2);
+            sleep(seconds(1)).await;
+        }
+        world.finish().await;
+        assert!(denials.get() > 0);
     });
 }
 

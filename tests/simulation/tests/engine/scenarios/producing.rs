@@ -114,3 +114,29 @@ fn a_backfill_that_outlives_the_brokers_memory_of_it_has_no_hole() {
         world.finish().await;
     });
 }
+
+#[test]
+fn a_broker_that_forgets_the_producer_between_unanswered_batches_has_lost_nothing() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(Setup { partitions: 1, ..any_clusters() });
+        world.checker().disturb();
+        // Large enough to travel as batches of their own.
+        for _ in 0..6 {
+            let record = Record { timestamp: epoch_ms() - 7 * DAY_MS, ..world.padded_record(40_000) };
+            world.write_batch(0, Batch::new(Codec::None, vec![record]), Batch::encode);
+        }
+        let (target, mut requests) = (world.target.clone(), 0);
+        world.target.intercept(move |call| {
+            requests += u32::from(call.api == ApiKey::Produce);
+            match (call.api, requests) {
+                (ApiKey::Produce, 2) => return Some(Verdict::lose_response(seconds(2))),
+                (ApiKey::Produce, 3) => target.state().log(&output(0)).expire_producers(epoch_ms() - DAY_MS),
+                _ => {}
+            }
+            None
+        });
+        world.start();
+        world.finish().await;
+        assert!(world.target.state().log(&output(0)).end > 6, "no batch was sent again under a new identity");
+    });
+}

@@ -9,6 +9,7 @@ mod offsets;
 mod permissions;
 mod reader;
 mod retry;
+mod round_trip;
 mod topics;
 
 use std::cell::{Cell, Ref, RefCell};
@@ -34,6 +35,7 @@ pub use offsets::{Bound, Listed};
 pub use permissions::{Operation, Rights};
 pub use reader::PartitionReader;
 pub use retry::Trouble;
+pub use round_trip::RoundTrip;
 pub use topics::{NewTopic, TopicSettings};
 
 use crate::host::Host;

@@ -67,17 +67,11 @@ impl Connection {
         self.0.mailbox.close(Fault::Closed);
     }
 
-    /// Holds new requests for `time`, as a broker's quota asks (KIP-219), and starts timeouts only after it.
-    pub fn throttle(&self, time: Duration) {
-        if !time.is_zero() {
-            self.0.mailbox.hold_until(self.0.host.now() + time.min(TIMEOUT_MAX));
-        }
-    }
-
-    /// Takes the `throttle_time_ms` of a response.
+    /// Holds new requests for a response's `throttle_time_ms` (KIP-219), and starts timeouts only after it.
     pub fn throttle_ms(&self, milliseconds: i32) {
         if milliseconds > 0 {
-            self.throttle(Duration::from_millis(milliseconds.cast_unsigned().into()));
+            let time = Duration::from_millis(milliseconds.cast_unsigned().into());
+            self.0.mailbox.hold_until(self.0.host.now() + time.min(TIMEOUT_MAX));
         }
     }
 

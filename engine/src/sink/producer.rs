@@ -17,7 +17,7 @@ use weir_kafka::produce::{Attempt, Identity, Sequence, encode_request};
 use super::queue::Queue;
 use super::target::{Target, TargetId};
 use super::{Pace, Shared, subject_of};
-use crate::client::{Client, ClientError, Purpose, Trouble};
+use crate::client::{Client, ClientError, Purpose, RoundTrip, Trouble};
 use crate::commit::{Transactor, new_identity};
 use crate::lane::{Manifest, Ticket};
 use crate::metrics::Outage;
@@ -32,7 +32,6 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 const SMALL_BATCH_BYTES: usize = 32 << 10;
 /// Merging means compressing again, which on a fast link pays only below this size.
 const TINY_BATCH_BYTES: usize = 2 << 10;
-const SLOW_ROUND_TRIP: Duration = Duration::from_millis(5);
 
 slotmap::new_key_type! {
     pub struct ProducerId;
@@ -61,7 +60,7 @@ pub struct Producer {
     pub(super) active: Vec<usize>,
     /// What is being done so that queues can send.
     pub(super) errands: BTreeSet<Errand>,
-    pub(super) round_trip_min: Option<Duration>,
+    pub(super) round_trip: RoundTrip,
 }
 
 /// Something that a queue needs before it can send.
@@ -121,7 +120,7 @@ impl Producer {
             queues: Vec::new(),
             active: Vec::new(),
             errands: BTreeSet::new(),
-            round_trip_min: None,
+            round_trip: RoundTrip::default(),
         }
     }
 
@@ -129,7 +128,7 @@ impl Producer {
     pub fn would_forward(&mut self, id: TargetId, partition: u32, batch: &Batch, more_follow: bool) -> bool {
         let (target, codec, bytes) = (&self.targets[id], batch.header.codec, batch.wire_bytes());
         let fits = bytes <= target.batch_bytes_max && target.codec(codec) == codec;
-        let is_slow = self.round_trip_min.is_some_and(|round_trip| round_trip > SLOW_ROUND_TRIP);
+        let is_slow = self.round_trip.is_slow();
         let is_small = bytes < if codec == Codec::None || is_slow { SMALL_BATCH_BYTES } else { TINY_BATCH_BYTES };
         let queue = self.active_queue(id, partition);
         fits && !queue.halted && !(is_small && (more_follow || queue.is_backed_up()))

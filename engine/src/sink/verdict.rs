@@ -30,8 +30,7 @@ impl Producer {
         let mut codes = vec![None; sent.batches.len()];
         if let Ok(response) = &response {
             sent.connection.throttle_ms(response.throttle_time_ms);
-            let round_trip = self.client.host.now() - sent.at;
-            self.round_trip_min = Some(self.round_trip_min.map_or(round_trip, |least| least.min(round_trip)));
+            self.round_trip.note(self.client.host.now() - sent.at);
             for (topic, answer) in response
                 .responses
                 .iter()

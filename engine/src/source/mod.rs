@@ -22,7 +22,7 @@ pub use reader::{LaneStart, Reader};
 
 use crate::EngineError;
 use crate::alarm::Alarm;
-use crate::client::{Client, ClientError, Listed, Purpose};
+use crate::client::{Client, ClientError, Listed, Purpose, RoundTrip};
 use crate::lane::{Flow, LaneId, Lanes};
 use crate::memory::Share;
 use crate::metrics::{Outage, Subject};
@@ -33,7 +33,6 @@ use crate::plan::Plan;
 const FETCH_BYTES: usize = 2 << 20;
 /// On a slow link, throughput is the size of a fetch for each round trip.
 const SLOW_LINK_FETCH_BYTES: usize = 8 << 20;
-const SLOW_ROUND_TRIP: Duration = Duration::from_millis(5);
 /// How much is read ahead of the targets while they keep up. More would only leave the cache.
 const WORKING_BYTES_MIN: usize = 16 << 20;
 
@@ -69,7 +68,7 @@ pub struct Fetcher {
 struct Broker {
     session: FetchSession,
     is_busy: bool,
-    round_trip_min: Option<Duration>,
+    round_trip: RoundTrip,
 }
 
 /// What is remembered of a fetch under way.
@@ -225,7 +224,7 @@ impl Fetcher {
             return false;
         };
 
-        let is_slow = broker.round_trip_min.is_some_and(|round_trip| round_trip > SLOW_ROUND_TRIP);
+        let is_slow = broker.round_trip.is_slow();
         let bytes =
             if is_slow { SLOW_LINK_FETCH_BYTES } else { FETCH_BYTES }.min(self.input.bytes_max / 3 / broker_count);
         let share = bytes / ids.iter().filter(|&&id| self.readers[id].is_behind()).count().max(1);
@@ -234,18 +233,30 @@ impl Fetcher {
         if is_first {
             broker.session.reset();
         }
+        // Shares are rounded to whole batches, and the sum must not cut the last one short.
+        let bytes_max = bytes + bytes / 2;
+        // A broker reads the index of every partition that is named, even once the response is full. So those with a
+        // backlog take turns.
+        let (offered, mut room_bytes) = (ids.len(), bytes_max);
+        ids.sort_by_key(|&id| (self.readers[id].last_asked, self.readers[id].served));
+        ids.retain(|&id| {
+            let reader = &self.readers[id];
+            let needed_bytes = if reader.is_behind() { reader.limit_for(share).min(bytes_max) } else { 0 };
+            let fits = needed_bytes <= room_bytes;
+            room_bytes = room_bytes.saturating_sub(needed_bytes);
+            fits
+        });
         ids.sort_by_key(|&id| self.readers[id].served);
-        let wanted: Vec<_> = ids.iter().map(|&id| self.readers[id].start_fetch(share)).collect();
+        let wanted: Vec<_> = ids.iter().map(|&id| self.readers[id].start_fetch(share, self.turn)).collect();
 
         let wait = if is_first {
             Duration::ZERO
-        } else if is_partial {
+        } else if is_partial || ids.len() < offered {
             SHORT_POLL
         } else {
             LONG_POLL
         };
-        // Shares are rounded up to whole batches, and the sum must not cut the last one short.
-        let limits = FetchLimits { wait, bytes_max: bytes + bytes / 2, rack: self.client.settings.rack.as_deref() };
+        let limits = FetchLimits { wait, bytes_max, rack: self.client.settings.rack.as_deref() };
         let call = self.client.version::<FetchRequest>(&connection, fetch::versions(&wanted)).map(|version| {
             let request = broker.session.request(&wanted, &limits, version);
             connection.call(&request, version, self.client.settings.request_timeout + wait)

@@ -62,6 +62,8 @@ pub struct Reader {
     pub(super) dead_end: Option<EngineError>,
     pub(super) trouble: Trouble,
     pub(super) corrupt_fetches: u32,
+    /// The turns in which it was last asked for, and last had records.
+    pub(super) last_asked: u64,
     pub(super) served: u64,
     /// The largest of its recent batches.
     pub(super) batch_bytes: usize,
@@ -87,6 +89,7 @@ impl Reader {
             dead_end: None,
             trouble: Trouble::default(),
             corrupt_fetches: 0,
+            last_asked: 0,
             served: 0,
             batch_bytes: FIRST_FETCH_BYTES,
             bytes_max: FIRST_FETCH_BYTES,
@@ -150,13 +153,19 @@ impl Reader {
         self.last_stable.is_some() && self.position.zip(self.end).is_some_and(|(position, end)| position.offset >= end)
     }
 
-    /// The broker cuts a partition's bytes off at the limit, and the cut batch is fetched again. A limit of a whole
-    /// number of batches wastes least. That of a quiet partition is left alone, so that a session need not name it.
-    pub(super) fn start_fetch(&mut self, share_bytes: usize) -> Wanted {
+    /// The broker cuts a partition's bytes off at the limit, and the cut batch is fetched again. A limit just above a
+    /// whole number of batches wastes least.
+    pub(super) fn limit_for(&self, share_bytes: usize) -> usize {
+        let batches = (share_bytes.max(SHARE_BYTES_MIN) + self.batch_bytes / 2) / self.batch_bytes;
+        batches.max(1) * self.batch_bytes + self.batch_bytes / 32
+    }
+
+    /// The limit of a quiet partition is left alone, so that a session need not name it.
+    pub(super) fn start_fetch(&mut self, share_bytes: usize, turn: u64) -> Wanted {
         if self.is_behind() {
-            self.bytes_max = share_bytes.max(SHARE_BYTES_MIN).next_multiple_of(self.batch_bytes);
+            self.bytes_max = self.limit_for(share_bytes);
         }
-        self.is_busy = true;
+        (self.is_busy, self.last_asked) = (true, turn);
         Wanted {
             partition: self.partition.clone(),
             topic_id: self.topic_id,

@@ -43,7 +43,7 @@ impl Fetcher {
             Err(error) => return asked.lanes.iter().for_each(|&(id, _)| self.stumble(id, error.clone())),
         };
         asked.connection.throttle_ms(response.throttle_time_ms);
-        broker.round_trip_min = Some(broker.round_trip_min.map_or(now - asked.at, |least| least.min(now - asked.at)));
+        broker.round_trip.note(now - asked.at);
 
         let mut by_name = BTreeMap::new();
         for (id, wanted) in &asked.lanes {

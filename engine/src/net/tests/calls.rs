@@ -149,12 +149,12 @@ fn throttling_holds_requests_and_their_timeouts() {
         let (connection, start) = (open(&host, &cluster(), port).await.unwrap(), host.now());
         let call = connection.call_raw(ApiKey::Fetch, 12, Vec::new(), SHORT);
         host.yield_now().await;
-        connection.throttle(3 * SHORT);
+        connection.throttle_ms(3 * SHORT.as_millis() as i32);
         assert!(call.await.is_err() && host.now() - start >= 4 * SHORT);
 
         let connection = open(&host, &cluster(), listen(|mut peer, _| peer.greet().echo())).await.unwrap();
         let start = host.now();
-        connection.throttle(SHORT);
+        connection.throttle_ms(SHORT.as_millis() as i32);
         assert!(fetch(&connection, "held").await.is_ok() && host.now() - start >= SHORT);
     });
 }

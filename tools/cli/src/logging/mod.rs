@@ -1,5 +1,6 @@
 //! Logs, which go to standard error, or to the journal when that is where standard error leads.
 
+mod journal;
 mod repeats;
 
 use std::io;
@@ -19,7 +20,7 @@ pub fn start() -> Result<(), UsageError> {
     // It would report a closed standard error with `eprintln!`, which panics on one.
     let lines = || tracing_subscriber::fmt::layer().with_writer(io::stderr).log_internal_errors(false);
     let text = || lines().with_target(false).with_ansi(terminal::wants_colour(&io::stderr())).boxed();
-    let journal = || tracing_journald::layer().map(|layer| layer.with_field_prefix(Some("WEIR".into())).boxed());
+    let journal = || journal::Journal::connect().map(Layer::boxed);
     let output = match variable("WEIR_LOG_FORMAT").as_str() {
         "" if is_under_journal() => journal().unwrap_or_else(|_| text()),
         "" | "text" => text(),
@@ -34,7 +35,10 @@ pub fn start() -> Result<(), UsageError> {
 
 /// Whether a program, not a person, reads standard error, so that all of it should be log lines.
 pub fn is_structured() -> bool {
-    variable("WEIR_LOG_FORMAT") == "json"
+    let format = variable("WEIR_LOG_FORMAT");
+    let is_chosen = ["json", "journald"].contains(&format.as_str()) || (format.is_empty() && is_under_journal());
+    // A mistake in the logs' own settings must still be seen.
+    is_chosen && tracing::dispatcher::has_been_set()
 }
 
 /// systemd names the stream that it connected, and the variable is inherited, so the stream must still be that one.

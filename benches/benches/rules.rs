@@ -19,6 +19,7 @@ fn router(rules: &[(&str, &str)]) -> impl FnMut(&[u8]) + use<> {
         when: Some(when).filter(|when| !when.is_empty()),
         transform: Some(transform),
         topic: "out",
+        ..RouteText::default()
     });
     let settings = Settings { secrets: &[("pii", b"pepper")], ..Settings::default() };
     let program = Program::compile(&routes.collect::<Vec<_>>(), &settings).expect("the rules compile");

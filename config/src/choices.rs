@@ -134,3 +134,8 @@ choice! {
         AwsMskIam = "aws-msk-iam",
     }
 }
+
+choice! {
+    /// Which time puts a record in its window.
+    WindowTime { Record = "record", Processing = "processing", }
+}

@@ -1,5 +1,6 @@
 //! Reads a config file into one validated pipeline.
 
+mod aggregate;
 mod build;
 mod choices;
 mod error;
@@ -14,6 +15,7 @@ mod security;
 pub mod streamforge;
 mod syntax;
 
+pub use aggregate::Aggregate;
 pub use build::ROUTES_MAX;
 pub use choices::*;
 pub use error::ConfigError;

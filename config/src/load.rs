@@ -122,8 +122,11 @@ pub fn from_rules(when: Option<&str>, transform: Option<&str>) -> Result<Pipelin
     };
     let mut pipeline = parse_for(FRAME, "", Path::new(""), &|_| None, Purpose::Rules)?;
     let route = &mut pipeline.routes[0];
-    let program = Program::compile(&[RouteText { when, transform, topic: &route.topic }], &Settings::default())
-        .map_err(|mistakes| ConfigError::new(reports(&mistakes).into()))?;
+    let program = Program::compile(
+        &[RouteText { when, transform, topic: &route.topic, ..RouteText::default() }],
+        &Settings::default(),
+    )
+    .map_err(|mistakes| ConfigError::new(reports(&mistakes).into()))?;
     route.when = when.map(str::to_owned);
     route.transform = transform.map(str::to_owned);
     pipeline.warnings = reports(program.warnings()).iter().flat_map(|report| report.render(false)).collect();

@@ -8,7 +8,7 @@ use std::time::Duration;
 use regex::Regex;
 use weir_dsl::{Program, TopicSource};
 
-use crate::{Codec, MiddlewareEntry, Sasl, Tls};
+use crate::{Aggregate, Codec, MiddlewareEntry, Sasl, Tls};
 use crate::{Compression, Delivery, Format, JsonMode, OnError, OnGap, OnOutage, Partitioner, Runtime, Tombstones};
 
 /// Everything that one config file says.
@@ -39,6 +39,11 @@ impl Pipeline {
     /// The topic that notes a first run, and holds positions for exactly-once delivery across clusters.
     pub fn checkpoints_topic(&self) -> String {
         format!("{}.checkpoints", self.name)
+    }
+
+    /// The routes that aggregate, each with its number.
+    pub fn aggregates(&self) -> impl Iterator<Item = (usize, &Aggregate)> {
+        self.routes.iter().enumerate().filter_map(|(index, route)| Some((index, route.aggregate.as_ref()?)))
     }
 
     /// Whether the source takes this topic. A pattern never takes Kafka's own topics, nor this pipeline's.
@@ -177,6 +182,7 @@ pub struct Route {
     /// `create_topic` is the file's word, and no default.
     pub is_create_topic_given: bool,
     pub rate_limit: Option<RateLimit>,
+    pub aggregate: Option<Aggregate>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -230,7 +236,8 @@ pub struct Http {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Test {
     pub name: String,
-    pub input: TestRecord,
+    /// Never empty.
+    pub inputs: Vec<TestRecord>,
     /// What `now()` gives, in milliseconds since the epoch; `None` for the real time.
     pub now_ms: Option<i64>,
     /// Every record written and every failure, in any order.

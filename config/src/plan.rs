@@ -4,7 +4,8 @@ use std::fmt;
 
 use weir_dsl::Tier;
 
-use crate::{Cluster, Partitioner, Pipeline, Route, Start, Tombstones, Topics};
+use crate::read::units::spell_duration;
+use crate::{Aggregate, Cluster, Partitioner, Pipeline, Route, Start, Tombstones, Topics, WindowTime};
 
 /// A label and its text, which is one line with no control characters.
 pub type PlanRow = (&'static str, String);
@@ -21,6 +22,17 @@ impl PlanSection {
         let text = text.to_string();
         let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         self.rows.push((label, lines.join(" ").replace(char::is_control, " ")));
+    }
+
+    fn add_aggregate(&mut self, aggregate: &Aggregate) {
+        let [window, grace, idle] = [aggregate.window, aggregate.grace, aggregate.idle].map(spell_duration);
+        match aggregate.time {
+            WindowTime::Record => self.add("windows", format!("{window} of record time; grace {grace}; idle {idle}")),
+            WindowTime::Processing => self.add("windows", format!("{window} of processing time")),
+        }
+        for (label, list) in [("group by", &aggregate.group_by), ("metric", &aggregate.metrics)] {
+            list.iter().for_each(|(name, text)| self.add(label, format!("{name} = {text}")));
+        }
     }
 
     fn add_unless_default<T: Default + PartialEq + fmt::Display>(&mut self, label: &'static str, setting: T) {
@@ -78,6 +90,7 @@ impl Pipeline {
         if let Some(when) = &route.when {
             section.add("when", when);
         }
+        route.aggregate.iter().for_each(|aggregate| section.add_aggregate(aggregate));
         let middleware: Vec<_> = self.middleware_of(index).map(|(_, entry)| entry.name.as_str()).collect();
         if !middleware.is_empty() {
             section.add("middleware", middleware.join(", "));

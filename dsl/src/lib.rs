@@ -1,5 +1,6 @@
 //! Weir's rule language, and the JSON scanner and splicer that it runs on. It knows nothing of Kafka or I/O.
 
+pub mod aggregate;
 mod check;
 pub mod code;
 mod compile;

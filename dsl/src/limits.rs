@@ -33,3 +33,9 @@ pub const BUILT_BYTES_MAX: usize = 64 << 20;
 /// The bytes that one `when` or `transform` reads for one record, counted each time that it reads them. Only a loop
 /// that reads a large value again for each element comes near.
 pub const WORK_BYTES_MAX: usize = 1 << 30;
+
+/// The `group_by` values of one record together, as JSON. Windows keep a copy for each group.
+pub const GROUP_BYTES_MAX: usize = 4 << 10;
+
+/// The ranks of one `quantiles`.
+pub const RANKS_MAX: usize = 128;

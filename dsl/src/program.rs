@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use crate::aggregate::Metric;
 use crate::compile::tree::Route;
 use crate::json::Paths;
 use crate::{Format, Plan, RouteText, RuleDiagnostic, Settings, compile, eval};
@@ -36,6 +37,11 @@ impl Program {
     /// The same rules, with a plan for each route that also covers what follows it; see [`Plan::followed_by`].
     pub fn with_plans(&self, widened_plans: Vec<Plan>) -> Self {
         Self { widened_plans, ..self.clone() }
+    }
+
+    /// Empty unless the route aggregates.
+    pub fn metrics(&self, route: usize) -> &[Metric] {
+        &self.routes[route].metrics
     }
 
     /// Rules that run, but probably do not mean what their author does.

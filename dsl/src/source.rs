@@ -9,14 +9,19 @@ pub struct RouteText<'a> {
     pub transform: Option<&'a str>,
     /// A name, or a template such as `{source.topic}.{$region}`.
     pub topic: &'a str,
+    /// The expressions of a route that aggregates, which has one metric at least.
+    pub group_by: &'a [&'a str],
+    pub metrics: &'a [&'a str],
 }
 
-/// One of the three texts of a route.
+/// One of the texts of a route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     When,
     Transform,
     Topic,
+    /// Counts through `group_by`, and then on through `metrics`.
+    Aggregate(usize),
 }
 
 /// How a key or a value holds its JSON.

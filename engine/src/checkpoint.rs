@@ -23,11 +23,24 @@ impl Position {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Checkpoint {
     pub position: Position,
     /// Nil where the broker has no topic ids.
     pub topic_id: Uuid,
+    /// One for each route that aggregates.
+    pub windows: Vec<WindowMark>,
+}
+
+/// Where a route's windows stand on one partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WindowMark {
+    /// The murmur2 hash of its name, since a group offset has little room.
+    pub route: u32,
+    /// Reading from here rebuilds every window that is not written yet. It is never past the position.
+    pub offset: i64,
+    /// Windows that end by this time are written.
+    pub written_ms: i64,
 }
 
 /// Where the position that a group offset shows is really kept.
@@ -49,6 +62,11 @@ struct Note {
     weir: u32,
     topic_id: Uuid,
     kept_in: Authority,
+    /// The position, where the offset stays behind it for the sake of open windows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    safe: Option<i64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    windows: Vec<WindowMark>,
 }
 
 /// The key of a record in the checkpoints topic.
@@ -78,17 +96,30 @@ struct Value {
     topic_id: Uuid,
     offset: i64,
     leader_epoch: i32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    windows: Vec<WindowMark>,
 }
 
 impl Checkpoint {
+    pub fn new(position: Position, topic_id: Uuid) -> Self {
+        Self { position, topic_id, windows: Vec::new() }
+    }
+
     /// Whether this is a place in the topic that now has `topic_id`.
     pub fn belongs_to(&self, topic_id: Uuid) -> bool {
         !is_recreated(self.topic_id, topic_id)
     }
 
-    pub fn to_committed(self, kept_in: Authority) -> Committed {
-        let metadata = to_json(&Note { weir: VERSION, topic_id: self.topic_id, kept_in });
-        Committed { offset: self.position.offset, leader_epoch: self.position.leader_epoch, metadata }
+    /// Of two checkpoints in one topic, the later has the greater.
+    pub fn progress(&self) -> impl Ord + use<> {
+        (self.position.offset, self.windows.iter().map(|mark| mark.written_ms).collect::<Vec<_>>())
+    }
+
+    pub fn to_committed(&self, kept_in: Authority) -> Committed {
+        let offset = self.windows.iter().map(|mark| mark.offset).fold(self.position.offset, i64::min);
+        let (safe, windows) = (Some(self.position.offset).filter(|&safe| safe > offset), self.windows.clone());
+        let metadata = to_json(&Note { weir: VERSION, topic_id: self.topic_id, kept_in, safe, windows });
+        Committed { offset, leader_epoch: self.position.leader_epoch, metadata }
     }
 
     pub fn from_committed(committed: &Committed) -> Result<(Self, Authority), ClientError> {
@@ -97,19 +128,24 @@ impl Checkpoint {
         } else {
             Note::default()
         };
-        let position = Position { offset: committed.offset, leader_epoch: committed.leader_epoch };
-        Ok((Self { position, topic_id: note.topic_id }, note.kept_in))
+        let position = Position { offset: note.safe.unwrap_or(committed.offset), leader_epoch: committed.leader_epoch };
+        Ok((Self { position, topic_id: note.topic_id, windows: note.windows }, note.kept_in))
     }
 
-    pub fn to_value(self) -> String {
+    pub fn to_value(&self) -> String {
         let Position { offset, leader_epoch } = self.position;
-        to_json(&Value { weir: VERSION, topic_id: self.topic_id, offset, leader_epoch })
+        to_json(&Value { weir: VERSION, topic_id: self.topic_id, offset, leader_epoch, windows: self.windows.clone() })
     }
 
     pub fn from_value(bytes: &[u8]) -> Result<Self, ClientError> {
-        let Value { topic_id, offset, leader_epoch, .. } = from_json(bytes)?;
-        Ok(Self { position: Position { offset, leader_epoch }, topic_id })
+        let Value { topic_id, offset, leader_epoch, windows, .. } = from_json(bytes)?;
+        Ok(Self { position: Position { offset, leader_epoch }, topic_id, windows })
     }
+}
+
+/// How far a group has got on the routes that have no windows.
+pub fn safe_offset(committed: &Committed) -> i64 {
+    Checkpoint::from_committed(committed).map_or(committed.offset, |(checkpoint, _)| checkpoint.position.offset)
 }
 
 impl Key {
@@ -211,8 +247,11 @@ fn from_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ClientError> 
 mod tests {
     use super::*;
 
-    const CHECKPOINT: Checkpoint =
-        Checkpoint { position: Position { offset: 42, leader_epoch: 3 }, topic_id: Uuid::from_u128(0xab) };
+    const CHECKPOINT: Checkpoint = Checkpoint {
+        position: Position { offset: 42, leader_epoch: 3 },
+        topic_id: Uuid::from_u128(0xab),
+        windows: Vec::new(),
+    };
 
     #[test]
     fn version_one_is_written_and_read_exactly_so() {
@@ -230,6 +269,19 @@ mod tests {
             r#"{"weir":1,"topic_id":"00000000-0000-0000-0000-0000000000ab","kept_in":"group"}"#
         );
         assert_eq!(Checkpoint::from_committed(&committed).unwrap(), (CHECKPOINT, Authority::Group));
+    }
+
+    #[test]
+    fn open_windows_hold_the_offset_back_and_keep_the_position() {
+        let checkpoint =
+            Checkpoint { windows: vec![WindowMark { route: 7, offset: 30, written_ms: 60_000 }], ..CHECKPOINT };
+        let windows = r#""windows":[{"route":7,"offset":30,"written_ms":60000}]}"#;
+        let committed = checkpoint.to_committed(Authority::Group);
+        assert_eq!(committed.offset, 30);
+        assert!(committed.metadata.ends_with(&format!(r#""kept_in":"group","safe":42,{windows}"#)));
+        assert_eq!(Checkpoint::from_committed(&committed).unwrap().0, checkpoint);
+        assert!(checkpoint.to_value().ends_with(&format!(r#""offset":42,"leader_epoch":3,{windows}"#)));
+        assert_eq!(Checkpoint::from_value(checkpoint.to_value().as_bytes()).unwrap(), checkpoint);
     }
 
     #[test]

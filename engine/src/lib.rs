@@ -27,6 +27,7 @@ pub mod route;
 mod services;
 mod sink;
 mod source;
+mod state;
 mod worker;
 
 pub use error::{EngineError, ErrorKind};
@@ -34,5 +35,6 @@ pub use handle::{Engine, Extent, Options, Summary};
 pub use inspect::{Finding, OwnedRecord, Verdict, probe, sample};
 pub use metrics::Status;
 pub use services::http::serve as serve_http;
+pub use state::windows::{Arrival, Preview, Results, WindowResult};
 pub use weir_config::{Middleware, Outgoing, Pipeline, Rejection};
 pub use worker::LETTER_HEADERS;

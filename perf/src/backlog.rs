@@ -34,7 +34,8 @@ pub struct Limits {
 }
 
 pub fn measure(broker: &Broker, dataset: &Dataset, trial: &Trial, limits: Limits) -> Result<Run> {
-    let expected = dataset.output_count(trial.workload.job);
+    let mut checker = Checker::new(dataset, trial.workload, &trial.targets.names, trial.contender.fidelity());
+    let expected = checker.expected();
     let mut process = Process::spawn(&trial.command()?, &trial.cpus, &trial.log())?;
     let profiler = limits.profiler.map(|mut command| {
         // perf misses a thread that starts while it attaches.
@@ -54,7 +55,6 @@ pub fn measure(broker: &Broker, dataset: &Dataset, trial: &Trial, limits: Limits
     let peak_bytes = process.peak_bytes().context("it ended early")?;
     process.stop(Signal::TERM)?;
 
-    let mut checker = Checker::new(dataset, trial.workload, &trial.targets.names, trial.contender.fidelity());
     traffic::read_all(broker, &trial.targets, &mut checker)?;
     if last.written >= expected {
         checker.ensure_complete()?;

@@ -8,6 +8,7 @@ use rdkafka::message::Headers;
 use serde_json::Value;
 
 use crate::dataset::Dataset;
+use crate::totals::Totals;
 use crate::workload::{Job, Workload};
 
 /// How closely a contender's output must match.
@@ -28,12 +29,20 @@ pub struct Checker<'a> {
     /// The last index, by target, its partition and the source's partition.
     last: HashMap<(usize, i32, usize), usize>,
     buffer: Vec<u8>,
+    /// Present if results take the place of records.
+    totals: Option<Totals>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(dataset: &'a Dataset, workload: &'a Workload, targets: &'a [String], fidelity: Fidelity) -> Self {
         let seen = vec![false; dataset.records];
-        Self { dataset, workload, targets, fidelity, seen, last: HashMap::new(), buffer: Vec::new() }
+        let totals = (workload.job == Job::Windows).then(|| Totals::new(dataset, fidelity == Fidelity::SameJson));
+        Self { dataset, workload, targets, fidelity, seen, last: HashMap::new(), buffer: Vec::new(), totals }
+    }
+
+    /// How many records the whole output has.
+    pub fn expected(&self) -> usize {
+        self.totals.as_ref().map_or_else(|| self.dataset.output_count(self.workload.job), |totals| totals.expected)
     }
 
     /// Checks one value that arrived in `topic`, and gives its index.
@@ -49,8 +58,11 @@ impl<'a> Checker<'a> {
         Ok(index)
     }
 
-    /// Checks one record, and gives its index.
+    /// Checks one record, and gives its index. A window's result has that of the first record.
     pub fn record(&mut self, record: &impl Message) -> Result<usize> {
+        if let Some(totals) = &mut self.totals {
+            return totals.check(record.payload().unwrap_or_default()).map(|()| 0);
+        }
         let index = self.value(record.topic(), record.payload().unwrap_or_default())?;
         if self.fidelity == Fidelity::SameJson {
             return Ok(index);
@@ -76,10 +88,14 @@ impl<'a> Checker<'a> {
     }
 
     pub fn count(&self) -> usize {
-        self.seen.iter().filter(|&&seen| seen).count()
+        self.totals.as_ref().map_or_else(|| self.seen.iter().filter(|&&seen| seen).count(), Totals::count)
     }
 
     pub fn ensure_complete(&self) -> Result<()> {
+        if self.totals.is_some() {
+            ensure!(self.count() == self.expected(), "results are missing");
+            return Ok(());
+        }
         let is_missing = |&index: &usize| !self.seen[index] && self.dataset.target(index, self.workload.job).is_some();
         match (0..self.seen.len()).find(is_missing) {
             Some(index) => anyhow::bail!("record {index} is missing"),

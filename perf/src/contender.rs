@@ -11,6 +11,7 @@ use serde_json::json;
 
 use crate::broker::Topics;
 use crate::check::Fidelity;
+use crate::totals::WINDOW_MS;
 use crate::workload::{Condition, Job, Workload};
 
 #[derive(Clone, Copy, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize, ValueEnum)]
@@ -44,6 +45,7 @@ impl Contender {
         let is_main = workload.group == "main";
         match self {
             Self::Weir => true,
+            _ if workload.job == Job::Windows => self == Self::Streams,
             // Scaling compares Weir with itself.
             Self::FranzGo | Self::Rdkafka => workload.group != "scaling",
             // It takes two connections for each partition, and keeps each record in its partition.
@@ -163,6 +165,10 @@ impl Trial<'_> {
                 Job::Filter => FILTER.into(),
                 Job::Redact => format!("{FILTER}transform = \"set $customer.email = sha256(.); remove $card\"\n"),
                 Job::Routes => format!("when = \"$shop == {shop}\"\n"),
+                Job::Windows => format!(
+                    "aggregate = {{ window = '{WINDOW_MS}ms', grace = '0s', group_by.shop = '$shop', \
+                     metrics = {{ orders = 'count()', gross = 'sum($total)', largest = 'max($total)' }} }}\n"
+                ),
                 Job::Rekey => "transform = \"set key = $customer.id\"\n".into(),
             };
         }
@@ -179,6 +185,7 @@ impl Trial<'_> {
             "targets": self.targets.names,
             "group": self.group,
             "job": self.workload.job,
+            "window_ms": WINDOW_MS,
             "codec": self.workload.source.codec,
             "validate": condition != Condition::TrustedJson,
             "exactly_once": condition == Condition::ExactlyOnce,

@@ -69,7 +69,7 @@ impl Dataset {
     pub fn target(&self, index: usize, job: Job) -> Option<usize> {
         let document = self.document(index);
         match job {
-            Job::Copy | Job::Rekey => Some(0),
+            Job::Copy | Job::Rekey | Job::Windows => Some(0),
             Job::Header => (document.tier == "gold").then_some(0),
             Job::Filter | Job::Redact => document.is_large_and_european.then_some(0),
             Job::Routes => Some(document.shop),

@@ -27,6 +27,8 @@ pub struct Document {
     pub is_large_and_european: bool,
     pub shop: usize,
     pub customer: String,
+    /// Its `total`.
+    pub cents: u64,
 }
 
 pub struct Generator {
@@ -59,7 +61,8 @@ impl Generator {
         let email = format!("{}.{}@example.com", self.word(), self.word());
         let card = format!(r#""card":"4{:015}","#, self.random.u64(..10_u64.pow(15)));
         let start = format!(r#""region":"{region}","shop":{shop},"customer":{{"id":"{customer}","email":""#);
-        let end = format!(r#""total":{total}.{}5}}"#, self.random.u8(..10));
+        let tenths = self.random.u8(..10);
+        let end = format!(r#""total":{total}.{tenths}5}}"#);
         let filler = self.filler(shape, bytes.saturating_sub(start.len() + email.len() + card.len() + end.len()));
         let digest: String = Sha256::digest(&email).iter().map(|byte| format!("{byte:02x}")).collect();
         Document {
@@ -69,6 +72,7 @@ impl Generator {
             is_large_and_european: is_european && is_large,
             shop,
             customer,
+            cents: u64::from(total) * 100 + u64::from(tenths) * 10 + 5,
         }
     }
 

@@ -16,6 +16,7 @@ mod process;
 mod results;
 mod slow_link;
 mod table;
+mod totals;
 mod traffic;
 mod workload;
 

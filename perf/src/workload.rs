@@ -18,6 +18,8 @@ pub enum Job {
     Routes,
     /// Keys each record by its customer.
     Rekey,
+    /// Counts, sums and finds the largest of each shop's orders, in tumbling windows.
+    Windows,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -86,6 +88,7 @@ pub fn all() -> Vec<Workload> {
         ("width", "trusted", plain, Filter, TrustedJson),
         ("width", "20-routes", plain, Routes, Default),
         ("width", "rekey", plain, Rekey, Default),
+        ("width", "windows", plain, Windows, Default),
         ("width", "tls", plain, Filter, Tls),
         ("width", "exactly-once", plain, Filter, ExactlyOnce),
         ("width", "epoll", plain, Filter, Epoll),

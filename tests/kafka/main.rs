@@ -21,6 +21,7 @@ mod routing;
 mod sample;
 mod security;
 mod topics;
+mod windows;
 
 const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];
 const HOUR_MS: i64 = 3_600_000;

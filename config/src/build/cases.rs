@@ -22,9 +22,9 @@ pub fn build(file: &FileKeys, names: &[Option<String>], reader: &mut Reader) -> 
 }
 
 fn test(keys: &TestKeys, routes: &RouteNames, reader: &mut Reader) -> Option<Test> {
-    let input = keys.input.get().map(|keys| input(keys, reader));
+    let inputs = keys.input.get().map(|list| list.values().map(|keys| input(keys, reader)).collect());
     let output = keys.output.get()?.0.iter().map(|keys| expected(keys, routes, reader)).collect();
-    Some(Test { name: keys.name.value.clone()?, input: input?, now_ms: keys.now.get().map(|now| now.0), output })
+    Some(Test { name: keys.name.value.clone()?, inputs: inputs?, now_ms: keys.now.get().map(|now| now.0), output })
 }
 
 fn input(keys: &InputKeys, reader: &mut Reader) -> TestRecord {

@@ -2,6 +2,7 @@
 //!
 //! Each function makes all of its checks before it gives up with `None`, so that one mistake never hides another.
 
+mod aggregate;
 mod cases;
 mod clusters;
 mod middleware;

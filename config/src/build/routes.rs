@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use weir_dsl::{Diagnostic, Part, Plan, Program, RouteText, RuleDiagnostic, Settings, Span, TopicSource};
 
-use super::{Clusters, middleware};
+use super::{Clusters, aggregate, middleware};
 use crate::error::{code, one_of};
 use crate::keys::{FileKeys, RouteKeys};
 use crate::read::{Field, Literal, Reader, expand};
@@ -35,6 +35,7 @@ pub fn build(file: &FileKeys, clusters: &Clusters, source_cluster: Option<usize>
     }
     let (program, middleware) = compile(file, all, reader);
     let names = names(all, reader);
+    aggregate::check_count(all, reader);
     let targets: Vec<_> = all.iter().map(|keys| clusters.named_or(&keys.cluster, source_cluster, reader)).collect();
     if file.delivery.value == Some(Delivery::ExactlyOnce) {
         check_one_target(file, all, &targets, reader);
@@ -60,8 +61,9 @@ fn route(
     name: Option<String>,
     cluster: Option<usize>,
     plan: Option<&Plan>,
-    reader: &Reader,
+    reader: &mut Reader,
 ) -> Option<Route> {
+    let aggregate = aggregate::build(keys, plan, reader);
     let topic = text(&keys.topic)?;
     Some(Route {
         name: name?,
@@ -78,10 +80,11 @@ fn route(
         create_topic: keys.create_topic.value.unwrap_or(plan?.topic != TopicSource::Content),
         is_create_topic_given: keys.create_topic.is_given(),
         rate_limit: keys.rate_limit.value,
+        aggregate,
     })
 }
 
-fn is_template(topic: &str) -> bool {
+pub fn is_template(topic: &str) -> bool {
     topic.match_indices('{').any(|(position, _)| !topic[..position].ends_with('$'))
 }
 
@@ -124,12 +127,18 @@ fn name(keys: &RouteKeys, reader: &mut Reader) -> Option<(String, Span)> {
 
 /// Compiles whatever was read, with stand-ins for the rest, so that rules are checked beside other mistakes.
 fn compile(file: &FileKeys, all: &[RouteKeys], reader: &mut Reader) -> (Option<Program>, Vec<MiddlewareEntry>) {
+    let aggregated = all.iter().map(aggregate::expressions);
+    let aggregated: Vec<[Vec<_>; 2]> =
+        aggregated.map(|lists| lists.map(|list| list.into_iter().map(|(_, text, _)| text).collect())).collect();
     let texts: Vec<_> = all
         .iter()
-        .map(|keys| RouteText {
+        .zip(&aggregated)
+        .map(|(keys, [group_by, metrics])| RouteText {
             when: text(&keys.when),
             transform: text(&keys.transform),
             topic: text(&keys.topic).unwrap_or("missing"),
+            group_by,
+            metrics,
         })
         .collect();
     let source = file.source.get();
@@ -150,6 +159,11 @@ fn compile(file: &FileKeys, all: &[RouteKeys], reader: &mut Reader) -> (Option<P
             Part::When => &keys.when,
             Part::Transform => &keys.transform,
             Part::Topic => &keys.topic,
+            Part::Aggregate(position) => {
+                let (_, _, span) = aggregate::expressions(keys).concat().swap_remove(position);
+                reader.report_in_string(span, found.diagnostic.clone());
+                continue;
+            }
         };
         reader.report_in_string(field.span(), with_translation(found, text(field).unwrap_or_default()));
     }

@@ -7,7 +7,7 @@ use toml::de::DeValue;
 
 use crate::TestHeader;
 use crate::read::units::Moment;
-use crate::read::{Count, Literal, Name, Node, Reader, Setting, Tables, TopicName, section, text_schema};
+use crate::read::{Count, List, Literal, Name, Node, Reader, Setting, Tables, TopicName, section, text_schema};
 
 type Int32 = Count<0, { i32::MAX as u64 }>;
 type Int64 = Count<0, { i64::MAX as u64 }>;
@@ -15,8 +15,8 @@ type Int64 = Count<0, { i64::MAX as u64 }>;
 section!(TestKeys, "[[tests]]" {
     /// What the test shows.
     name: String = required,
-    /// The source record, such as `{ value = '{"id": 1}' }`.
-    input: InputKeys = required,
+    /// The source record, such as `{ value = '{"id": 1}' }`, or a list of them.
+    input: List<InputKeys> = required,
     /// What each route writes, such as `[{ route = "eu", value = '{"id": 1}' }]`. `[]` means that no route takes it.
     output: Tables<OutputKeys> = required,
     /// The time that rules see, as RFC 3339 or a UTC date. The default is the real time.

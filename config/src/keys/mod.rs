@@ -1,5 +1,6 @@
 //! Every key of a config file, with its type, its default and the prose that the schema shows.
 
+mod aggregate;
 mod cases;
 mod clusters;
 mod middleware;
@@ -12,6 +13,7 @@ use crate::read::{Count, List, Literal, Name, Named, Section, Setting, Tables, T
 use crate::{Compression, Cores, Delivery, Format, JsonMode, OnError, OnGap, OnOutage, Partitioner, Pattern};
 use crate::{RateLimit, Runtime, Start, Tombstones};
 
+pub use aggregate::AggregateKeys;
 pub use cases::{Base64, InputKeys, OutputKeys, PositionKeys, TestKeys};
 pub use clusters::{ClusterKeys, SaslKeys, TlsKeys, TlsSetting, is_loopback};
 pub use middleware::MiddlewareKeys;
@@ -24,6 +26,7 @@ pub const SECTIONS: &[&Section] = &[
     &SaslKeys::SECTION,
     &SourceKeys::SECTION,
     &RouteKeys::SECTION,
+    &AggregateKeys::SECTION,
     &MiddlewareKeys::SECTION,
     &RetryKeys::SECTION,
     &DlqKeys::SECTION,
@@ -161,6 +164,8 @@ section!(RouteKeys, "[[routes]]" {
     create_topic: bool,
     /// Bytes or records a second, such as `10MiB/s` or `5000/s`. It waits, and never drops.
     rate_limit: RateLimit,
+    /// Write one result for each window and group, in place of the records.
+    aggregate: AggregateKeys,
 });
 
 section!(RetryKeys, "[retry]" {

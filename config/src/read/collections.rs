@@ -55,6 +55,7 @@ pub struct Entry<T> {
     pub name: String,
     pub name_span: Span,
     pub value: Option<T>,
+    pub value_span: Span,
 }
 
 impl<T: Setting> Setting for Named<T> {
@@ -67,6 +68,7 @@ impl<T: Setting> Setting for Named<T> {
             .map(|(key, value)| Entry {
                 name: key.get_ref().to_string(),
                 name_span: key.span(),
+                value_span: value.span(),
                 value: T::read(Node { key: key.get_ref(), value }, reader),
             })
             .collect();

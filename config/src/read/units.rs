@@ -52,6 +52,10 @@ fn spell(amount: u64, units: &Units) -> String {
     format!("{}{unit}", amount / factor)
 }
 
+pub fn spell_duration(duration: Duration) -> String {
+    spell(duration.as_millis() as u64, MILLISECONDS)
+}
+
 fn read_quantity(node: Node, reader: &mut Reader, units: &Units, example: &str, [min, max]: [u64; 2]) -> Option<u64> {
     let names = crate::error::one_of(units.iter().rev().map(|(name, _)| *name));
     let fix = format!("write a number and a unit, such as \"{example}\"; a unit is {names}");

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use weir_dsl::{Program, RouteText, Settings};
 
+use super::aggregation;
 use super::clusters::Clusters;
 use super::document::Node;
 use super::output::Table;
@@ -13,7 +14,8 @@ use super::section::{Field, NO_COUNTERPART, Section, either, variable_length};
 
 const DESTINATIONS_MAX: usize = 1000;
 /// The keys that [`Route::read`] takes, which stand at the top of a config with a single output.
-const RULE_KEYS: [&str; 12] = [
+const RULE_KEYS: [&str; 13] = [
+    "aggregation",
     "filter",
     "transform",
     "key_transform",
@@ -66,7 +68,8 @@ pub(super) fn translate<'a>(root: &Section<'a>, shared: &Shared, clusters: &mut 
         }
     }
     let names = unique_names(&routes);
-    routes.iter().zip(names).map(|(route, name)| route.table(&name, shared)).collect()
+    let tables = |(route, name): (Route, String)| [route.table(&name, shared)].into_iter().chain(route.aggregate);
+    routes.into_iter().zip(names).flat_map(tables).collect()
 }
 
 #[derive(Default)]
@@ -81,6 +84,7 @@ struct Route<'a> {
     transform: Vec<String>,
     on_error: Option<&'static str>,
     partitioner: Option<&'static str>,
+    aggregate: Vec<Table>,
 }
 
 impl<'a> Route<'a> {
@@ -113,13 +117,18 @@ impl<'a> Route<'a> {
             let filter = rule(&field, rules::filter)?;
             check(&field, Some(filter.text()), None).map(|()| filter)
         });
-        let (partitioner, partition) = partitioning(section);
+        let (partitioner, mut partition) = partitioning(section);
+        let aggregate = aggregation::translate(section, topic.as_deref().unwrap_or_default());
+        if let Some((field, _)) = partition.take_if(|_| !aggregate.is_empty()) {
+            field.ignore("results are placed by their group");
+        }
         Self {
             topic: topic.unwrap_or_default(),
             when,
             transform: statements(section, partition),
             on_error: section.get("error_policy").as_ref().and_then(error_policy),
             partitioner,
+            aggregate,
             ..Self::default()
         }
     }
@@ -159,10 +168,8 @@ impl<'a> Route<'a> {
 /// Reads the keys that may stand at the top or in a destination, and that give no setting.
 fn read_extensions(section: &Section) {
     section.ignore(&["routing_type", "broadcast"], NO_COUNTERPART);
-    for (key, feature) in [("aggregation", "aggregation"), ("udfs", "WebAssembly UDFs")] {
-        if let Some(field) = section.get(key) {
-            field.report.refuse(&field.key, Problem::not_yet(feature));
-        }
+    if let Some(field) = section.get("udfs") {
+        field.report.refuse(&field.key, Problem::not_yet("WebAssembly UDFs"));
     }
     let Some(sink) = section.get("sink") else { return };
     let mut block = matches!(sink.node, Node::Map(_)).then(|| sink.section());
@@ -298,7 +305,7 @@ fn header_operations<'a>(field: &Field<'a>) -> Vec<(&'a str, Field<'a>)> {
 }
 
 /// Translates the text of a rule, reporting what `translate` finds under the rule's key.
-fn rule<T>(field: &Field, translate: impl FnOnce(&str, &mut Notes) -> Result<T, Problem>) -> Option<T> {
+pub(super) fn rule<T>(field: &Field, translate: impl FnOnce(&str, &mut Notes) -> Result<T, Problem>) -> Option<T> {
     let text = field.verbatim()?;
     let mut notes = Notes::new();
     let translated = field.accept(rules::check_size(text).and_then(|()| translate(text, &mut notes)));
@@ -311,7 +318,11 @@ fn rule<T>(field: &Field, translate: impl FnOnce(&str, &mut Notes) -> Result<T, 
 
 /// Has Weir's compiler judge a translated rule, so that its mistakes are reported under the key that they came from.
 fn check(field: &Field, when: Option<&str>, transform: Option<&str>) -> Option<()> {
-    let mistakes = Program::compile(&[RouteText { when, transform, topic: "topic" }], &Settings::default()).err();
+    let mistakes = Program::compile(
+        &[RouteText { when, transform, topic: "topic", ..RouteText::default() }],
+        &Settings::default(),
+    )
+    .err();
     let errors = mistakes.iter().flatten().map(|mistake| &mistake.diagnostic);
     for error in errors.filter(|error| error.severity == weir_dsl::Severity::Error) {
         let rule = excerpt(when.or(transform).unwrap_or_default());

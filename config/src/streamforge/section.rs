@@ -49,6 +49,20 @@ impl<'a> Field<'a> {
         matches!(self.node, Node::Scalar(text) if text.trim().eq_ignore_ascii_case(word))
     }
 
+    pub(super) fn is_map(&self) -> bool {
+        matches!(self.node, Node::Map(_))
+    }
+
+    /// Whether the setting is null, or a list or map with nothing in it.
+    pub(super) fn is_empty(&self) -> bool {
+        match self.node {
+            Node::Null => true,
+            Node::Scalar(_) => false,
+            Node::List(items) => items.is_empty(),
+            Node::Map(entries) => entries.is_empty(),
+        }
+    }
+
     /// Any scalar, exactly as written.
     pub(super) fn verbatim(&self) -> Option<&'a str> {
         match self.node {
@@ -200,7 +214,7 @@ impl<'a> Section<'a> {
     }
 
     pub(super) fn is_given(&self) -> bool {
-        matches!(self.field.node, Node::Map(_))
+        self.field.is_map()
     }
 
     pub(super) fn refuse_missing(&self, name: &str, fix: &str) {

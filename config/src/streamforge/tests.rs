@@ -222,11 +222,6 @@ fn refusals_name_the_key_and_never_the_value() {
         ("retry: {max_attempts: 0}", "retry.max_attempts", "from 1"),
         ("metrics: {enabled: '${ON}'}", "metrics.enabled", "variable cannot"),
         ("sink: {type: iceberg, catalog: c}", "sink", "only to Kafka"),
-        (
-            "destinations: [{output: x, aggregation: {}}]",
-            "destinations[0].aggregation",
-            "does not have aggregation yet",
-        ),
         ("wasm: {}", "wasm", "UDFs yet"),
         ("udfs: {filter: f}", "udfs", "UDFs yet"),
         ("security: {protocol: SASL_SSL, sasl: {mechanism: gssapi}}", "security.sasl.mechanism", "Kerberos"),

@@ -78,7 +78,7 @@ fn variables_never_reach_rules_or_test_records() {
     let lines = "when = \"$a == '${UNSET}'\"\n[[tests]]\nname = 'n'\ninput.value = '\"${UNSET}\"'\noutput = []";
     let pipeline = parse(&followed_by(lines)).unwrap();
     assert_eq!(pipeline.routes[0].when.as_deref(), Some("$a == '${UNSET}'"));
-    assert_eq!(pipeline.tests[0].input.value.as_deref(), Some(&b"\"${UNSET}\""[..]));
+    assert_eq!(pipeline.tests[0].inputs[0].value.as_deref(), Some(&b"\"${UNSET}\""[..]));
 }
 
 #[test]

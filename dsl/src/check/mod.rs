@@ -25,6 +25,11 @@ pub fn transform(statements: &[Statement], diagnostics: &mut Vec<Diagnostic>) {
     Checker { current: None, diagnostics }.statements(statements);
 }
 
+/// An expression of `group_by`, or the argument of a metric.
+pub fn sampled(expression: &Expression, needed: Types, diagnostics: &mut Vec<Diagnostic>) {
+    Checker { current: None, diagnostics }.expect(expression, "this argument", needed);
+}
+
 /// `length` is that of the template's text.
 pub fn topic(pieces: &[TopicPiece], length: usize, diagnostics: &mut Vec<Diagnostic>) {
     let mut checker = Checker { current: None, diagnostics };

@@ -1,5 +1,6 @@
 //! From the texts of all routes to one program: parse, check, lower and plan.
 
+mod aggregate;
 mod caches;
 mod expression;
 mod needs;
@@ -99,9 +100,13 @@ impl Compiler<'_> {
         let topic = self.topic(&pieces, template);
         self.file(index, Part::Topic);
 
-        let mut plan = needs::plan(text, condition.as_ref(), &written, &pieces);
-        [plan.lookups, plan.puts] = [&mut self.lookups, &mut self.puts].map(|caches| Vec::from_iter(take(caches)));
-        Route { when, statements, sites, marks: take(&mut self.marks), topic, is_trusting: self.is_trusting, plan }
+        let plan = needs::plan(text, condition.as_ref(), &written, &pieces);
+        let (marks, metrics, is_trusting) = (take(&mut self.marks), Vec::new(), self.is_trusting);
+        let mut route = Route { when, statements, sites, marks, topic, is_trusting, plan, metrics };
+        self.aggregate(index, text, &mut route);
+        [route.plan.lookups, route.plan.puts] =
+            [&mut self.lookups, &mut self.puts].map(|caches| Vec::from_iter(take(caches)));
+        route
     }
 
     fn topic(&mut self, pieces: &[TopicPiece], text: &str) -> Topic {

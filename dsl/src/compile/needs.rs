@@ -78,7 +78,7 @@ pub struct Reach<'e> {
 }
 
 impl<'e> Reach<'e> {
-    fn of(expressions: impl IntoIterator<Item = &'e Expression>) -> Self {
+    pub fn of(expressions: impl IntoIterator<Item = &'e Expression>) -> Self {
         let mut reach = Self::default();
         expressions.into_iter().for_each(|expression| reach.add(expression));
         reach
@@ -133,15 +133,19 @@ pub fn plan(text: &RouteText, when: Option<&Expression>, statements: &[Statement
     if plan.has_when || !statements.is_empty() || plan.topic > TopicSource::SourceTopic {
         plan.tier = plan.tier.max(Tier::Walk);
     }
-    for list in [&mut plan.reads, &mut plan.edits, &mut plan.tombstone_notes] {
-        let mut seen = HashSet::new();
-        list.retain(|item| seen.insert(item.clone()));
-    }
+    plan.drop_repeats();
     plan
 }
 
 impl Plan {
-    fn note_reads(&mut self, reach: &Reach, text: &str) {
+    pub(super) fn drop_repeats(&mut self) {
+        for list in [&mut self.reads, &mut self.edits, &mut self.tombstone_notes] {
+            let mut seen = HashSet::new();
+            list.retain(|item| seen.insert(item.clone()));
+        }
+    }
+
+    pub(super) fn note_reads(&mut self, reach: &Reach, text: &str) {
         self.reads_clock |= reach.reads_clock;
         for (place, expression) in &reach.places {
             self.reads.push(excerpt(&text[expression.span.clone()]));

@@ -15,9 +15,9 @@ use crate::value::Value;
 const MISSING: Node = Node::Constant(Constant::Inline(Value::Missing));
 
 /// Which of the route's sites and marks a statement has.
-struct Origin {
-    site: usize,
-    marks: Range<usize>,
+pub struct Origin {
+    pub site: usize,
+    pub marks: Range<usize>,
 }
 
 impl Compiler<'_> {
@@ -116,7 +116,7 @@ impl Compiler<'_> {
         Some(self.assemble(origin, vec![action], guard, Scope { is_in_loop: false, ..scope }, decides))
     }
 
-    fn assemble(
+    pub(super) fn assemble(
         &mut self,
         Origin { site, marks }: Origin,
         actions: Vec<Action>,

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::Plan;
+use crate::aggregate::{Metric, Purpose};
 use crate::functions::{Function, Loop, Prepared, Run};
 use crate::json::{PathId, Raw, Step};
 use crate::syntax::ast::{Comparison, Operator};
@@ -19,6 +20,7 @@ pub struct Route {
     /// It reads the value without validating it.
     pub is_trusting: bool,
     pub plan: Plan,
+    pub metrics: Vec<Metric>,
 }
 
 pub struct When {
@@ -62,6 +64,8 @@ pub enum Action {
         key: Node,
         value: Node,
     },
+    /// Adds a value to the record's sample.
+    Sample(Purpose, Node),
     Tombstone,
     Drop,
 }

@@ -1,6 +1,7 @@
 //! All that an expression can reach while it is worked out.
 
 use super::input::{Framing, Input, Lazy};
+use crate::aggregate::Sample;
 use crate::fault::Fault;
 use crate::functions::pattern::Searcher;
 use crate::json::Selector;
@@ -17,6 +18,7 @@ pub struct Tools {
     pub now_ms: i64,
     /// Bytes read by the running rule.
     pub work: usize,
+    pub sample: Sample,
 }
 
 impl Tools {
@@ -27,6 +29,7 @@ impl Tools {
             key_framing: Framing { format: key_format, name: "key" },
             now_ms: 0,
             work: 0,
+            sample: Sample::default(),
         }
     }
 

@@ -20,6 +20,7 @@ pub(crate) use topic::source_topic_target;
 use self::glance::glance;
 use self::input::{Framing, Input, Lazy};
 use self::transform::Draft;
+use crate::aggregate::Sample;
 use crate::compile::tree::When;
 use crate::json::Editor;
 use crate::limits::BUILT_BYTES_MAX;
@@ -150,6 +151,16 @@ impl Pass<'_> {
             return Ok(Some(Output { topic: None, partition, key, value, headers: None, timestamp, untouched: true }));
         }
         Draft::new(route, self.record, self.workspace.begin_rule(), self.outside).run(route, &route.statements, matched)
+    }
+
+    /// What the record adds to a window of a route that aggregates. `None` if it is dropped, or is a tombstone.
+    #[inline]
+    pub fn sample(&mut self, route: usize) -> Result<Option<&Sample>, RuleError> {
+        self.workspace.tools.sample.clear();
+        let output = self.transform(route)?.filter(|output| output.value.is_some());
+        let Some(timestamp) = output.map(|output| output.timestamp) else { return Ok(None) };
+        self.workspace.tools.sample.timestamp = timestamp;
+        Ok(Some(&self.workspace.tools.sample))
     }
 
     /// The record without the route's statements. It is `None` if they might have overwritten some of it, since they may

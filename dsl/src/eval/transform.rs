@@ -6,6 +6,7 @@ use super::context::{Context, Slots, Tools};
 use super::input::{Input, Lazy};
 use super::matching::Matching;
 use super::topic::legal_name;
+use crate::aggregate::Purpose;
 use crate::compile::tree::{Action, Assignment, Edit, Node, Route, Statement};
 use crate::fault::Fault;
 use crate::json::{Change, Editor, PathId, Raw};
@@ -179,6 +180,7 @@ impl<'r> Draft<'r> {
     fn act(&mut self, action: &'r Action, statement: &'r Statement) -> Result<bool, Fault> {
         let node = match action {
             Action::Edit(edit) => return self.edit(edit, statement),
+            Action::Sample(purpose, node) => return self.sample(*purpose, node, statement),
             Action::RemoveKey => return Ok(self.record.key.is_some() && self.set_key(None)),
             Action::Tombstone => return Ok(self.record.value.take().is_some()),
             Action::Put { cache, key, value } => return self.put(*cache, key, value, statement),
@@ -233,6 +235,12 @@ impl<'r> Draft<'r> {
         };
         self.outside.put(cache, key, json)?;
         Ok(json.is_some())
+    }
+
+    fn sample(&mut self, purpose: Purpose, node: &'r Node, statement: &Statement) -> Result<bool, Fault> {
+        let mut context = self.context(statement);
+        let value = context.evaluate(node)?;
+        context.tools.sample.take(purpose, value, context.arena).map(|()| true)
     }
 
     fn set_key(&mut self, key: Option<&'r [u8]>) -> bool {

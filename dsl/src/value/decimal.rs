@@ -72,6 +72,23 @@ impl<'a> Decimal<'a> {
         self.length() as i128 <= self.point
     }
 
+    /// Appends the one spelling that all equal numbers share. It has an exponent only to spare a long run of zeros.
+    pub fn write_shortest(self, out: &mut Vec<u8>) {
+        const ZEROS_MAX: i128 = 40;
+        let (length, digits) = (self.length() as i128, self.digits().map(|digit| digit + b'0'));
+        let zeros = |count: i128| std::iter::repeat_n(b'0', count.max(0) as usize);
+        out.extend((self.sign() < 0).then_some(b'-'));
+        if !(-ZEROS_MAX..=length + ZEROS_MAX).contains(&self.point) {
+            out.extend(digits.chain(*b"e"));
+            return out.extend_from_slice(itoa::Buffer::new().format(self.point.saturating_sub(length)).as_bytes());
+        }
+        let point = out.len() + self.point.max(1) as usize;
+        out.extend(zeros(1 - self.point).chain(digits).chain(zeros(self.point - length)));
+        if point < out.len() {
+            out.insert(point, b'.');
+        }
+    }
+
     /// This, times ten to the power of `places`.
     pub fn shifted(self, places: i64) -> Self {
         if self.length() == 0 { self } else { Self { point: self.point.saturating_add(places.into()), ..self } }

@@ -6,10 +6,12 @@ use crate::harness::{route, settings};
 
 fn report(part: Part, texts: &[&str]) -> String {
     let show = |&text: &&str| {
+        let texts = [text];
         let route = match part {
             Part::When => RouteText { when: Some(text), ..route("", "") },
             Part::Transform => route("", text),
             Part::Topic => RouteText { topic: text, ..route("", "") },
+            Part::Aggregate(_) => RouteText { metrics: &texts, ..route("", "") },
         };
         let reports = Program::compile(&[route], &settings())
             .map_or_else(|mistakes| mistakes, |program| program.warnings().to_vec());

@@ -55,7 +55,7 @@ fn text(bytes: Option<&[u8]>) -> String {
 /// An empty `when` or `transform` is left out.
 pub fn route<'a>(when: &'a str, transform: &'a str) -> RouteText<'a> {
     let given = |text: &'a str| Some(text).filter(|text| !text.is_empty());
-    RouteText { when: given(when), transform: given(transform), topic: "out" }
+    RouteText { when: given(when), transform: given(transform), topic: "out", ..RouteText::default() }
 }
 
 pub fn record(value: &str) -> Record<'_> {

@@ -9,5 +9,6 @@ mod harness;
 mod limits;
 mod manual;
 mod plans;
+mod samples;
 mod statements;
 mod tombstones;

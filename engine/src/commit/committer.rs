@@ -7,7 +7,7 @@ use std::time::Instant;
 use weir_kafka::TopicPartition;
 
 use crate::alarm::Alarm;
-use crate::checkpoint::{Authority, Checkpoint};
+use crate::checkpoint::{Authority, Checkpoint, WindowMark};
 use crate::client::{Client, ClientError, Member, Trouble};
 
 pub struct Committer {
@@ -28,6 +28,21 @@ impl Committer {
     pub fn offer(&mut self, partition: &TopicPartition, checkpoint: Checkpoint) {
         if self.positions.get(partition).is_none_or(|(known, _)| *known != checkpoint) {
             self.positions.insert(partition.clone(), (checkpoint, false));
+        }
+    }
+
+    pub fn has(&self, partition: &TopicPartition) -> bool {
+        self.positions.contains_key(partition)
+    }
+
+    /// Asks `marks` what each position, given by its offset, is now to say of windows.
+    pub fn revise_windows(&mut self, marks: impl Fn(&TopicPartition, i64) -> Option<Vec<WindowMark>>) {
+        for (partition, (checkpoint, is_committed)) in &mut self.positions {
+            if let Some(marks) =
+                marks(partition, checkpoint.position.offset).filter(|marks| *marks != checkpoint.windows)
+            {
+                (checkpoint.windows, *is_committed) = (marks, false);
+            }
         }
     }
 
@@ -52,7 +67,8 @@ impl Committer {
         alarm: &mut Alarm,
     ) -> Option<impl Future<Output = Result<(), ClientError>> + use<>> {
         let changed = self.positions.iter().filter(|(_, (_, is_committed))| !is_committed);
-        let changed: Vec<_> = changed.map(|(partition, (checkpoint, _))| (partition.clone(), *checkpoint)).collect();
+        let changed: Vec<_> =
+            changed.map(|(partition, (checkpoint, _))| (partition.clone(), checkpoint.clone())).collect();
         if changed.is_empty() && self.in_flight.is_none() {
             self.trouble.clear();
         }

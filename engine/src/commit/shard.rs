@@ -6,6 +6,9 @@
 use weir_kafka::TopicPartition;
 
 const SHARDS: u32 = 32;
+/// Holds every partition of a pipeline that aggregates: a result and the positions of all that it sums up must be in
+/// one transaction.
+pub const WINDOWS_SHARD: u32 = SHARDS;
 
 /// A topic's partitions go to one shard after another, from a start that depends on its name.
 pub fn shard_of(partition: &TopicPartition) -> u32 {

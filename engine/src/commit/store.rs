@@ -62,7 +62,7 @@ pub async fn stored_positions(
         // Beside a checkpoint, the group's offset counts only if a run with `at_least_once` has gone further since.
         let is_later = |stored: &Checkpoint| {
             kept_in == Authority::Group
-                && (!stored.belongs_to(checkpoint.topic_id) || stored.position.offset < committed.offset)
+                && (!stored.belongs_to(checkpoint.topic_id) || stored.progress() < checkpoint.progress())
         };
         if positions.get(&partition).is_none_or(is_later) {
             positions.insert(partition, checkpoint);
@@ -120,7 +120,7 @@ pub async fn apply_start(
             return Ok(());
         }
         let offsets = source.list_offsets(&partitions, bound).await?.into_iter().map(|(partition, offset)| {
-            let checkpoint = Checkpoint { position: Position::at(offset), topic_id: sources[&partition] };
+            let checkpoint = Checkpoint::new(Position::at(offset), sources[&partition]);
             (partition, checkpoint.to_committed(plan.authority()))
         });
         let offsets: Vec<_> = offsets.collect();

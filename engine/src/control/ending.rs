@@ -8,6 +8,7 @@ use weir_kafka::TopicPartition;
 use super::session::{Outcome, Session};
 use super::startup::Prepared;
 use super::units::{State, UnitKey};
+use crate::checkpoint::safe_offset;
 use crate::client::{ClientError, Committed};
 use crate::metrics::Phase;
 use crate::plan::Plan;
@@ -97,8 +98,8 @@ impl Session {
     pub(super) fn handle_census(&mut self, committed: Result<BTreeMap<TopicPartition, Committed>, ClientError>) {
         self.next_census = Some(self.host.now() + CENSUS_GAP);
         for (partition, committed) in committed.unwrap_or_default() {
-            let is_reached =
-                |ends: &&mut BTreeMap<_, i64>| ends.get(&partition).is_some_and(|&end| committed.offset >= end);
+            let safe = safe_offset(&committed);
+            let is_reached = |ends: &&mut BTreeMap<_, i64>| ends.get(&partition).is_some_and(|&end| safe >= end);
             if self.is_anothers(&partition) {
                 self.ends.as_mut().filter(is_reached).and_then(|ends| ends.remove(&partition));
             }
@@ -128,6 +129,7 @@ impl Session {
         };
         host.timeout(LAST_STEP_PATIENCE, exits).await;
 
+        self.tend_windows();
         let reason = self.ending.take().map_or(Reason::Stop, |ending| ending.reason);
         if let Some(group) = self.group.clone() {
             let member = group.seat.borrow().member.clone();
@@ -176,7 +178,7 @@ pub fn shares_seat(old: &Plan, new: &Plan) -> bool {
         let pipeline = &plan.pipeline;
         (
             pipeline.name.clone(),
-            pipeline.delivery,
+            plan.group_protocol(),
             pipeline.source.instance_id.clone(),
             plan.cluster_ids[pipeline.source.cluster].clone(),
         )

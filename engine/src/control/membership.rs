@@ -216,8 +216,7 @@ impl Membership {
             let owned = &seat.assigned | &seat.held;
             (text(&seat.member.id), Subscription { topics: seat.topics.clone(), owned, generation, partition_count })
         };
-        // The names differ so that the broker keeps the two kinds of delivery out of one group.
-        let name = if self.plan.transaction_cluster().is_some() { "weir-shards-v1" } else { "cooperative-sticky" };
+        let name = self.plan.group_protocol();
         let rebalance_timeout = source.session_timeout.max(REBALANCE_TIMEOUT_MIN);
         let milliseconds = |time: Duration| time.as_millis().try_into().unwrap_or(i32::MAX);
         let request = JoinGroupRequest::default()

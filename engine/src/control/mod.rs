@@ -9,6 +9,7 @@ mod session;
 mod sources;
 mod startup;
 mod units;
+mod windows;
 
 use std::cell::RefCell;
 use std::pin::pin;

@@ -27,7 +27,8 @@ impl Session {
             unit.finished += usize::from(lane.is_finished);
             let is_current = self.sources.topic_id(&lane.partition) == Some(lane.topic_id);
             if let Some(position) = lane.safe.filter(|_| commits && is_current) {
-                self.committer.offer(&lane.partition, Checkpoint { position, topic_id: lane.topic_id });
+                self.committer
+                    .offer(&lane.partition, Checkpoint { position, topic_id: lane.topic_id, windows: lane.windows });
             }
             let end = self.ends.as_ref().and_then(|ends| ends.get(&lane.partition).copied());
             let shown = status.partitions.entry(lane.partition).or_default();

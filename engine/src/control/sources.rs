@@ -93,6 +93,10 @@ impl Sources {
             .map(|topic| topic.id)
     }
 
+    pub fn partition_count(&self) -> usize {
+        self.topics.values().map(|topic| topic.partitions).sum()
+    }
+
     /// Every partition, with its topic's id.
     pub fn topic_ids(&self) -> BTreeMap<TopicPartition, Uuid> {
         let partitions = self.existing().flat_map(|(name, topic)| {

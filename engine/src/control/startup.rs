@@ -86,6 +86,10 @@ async fn prepare_topics(plan: &Plan, clients: &Clients, sources: &Sources) -> Re
                 "the target has message.timestamp.type=LogAppendTime, so it overwrites the records' timestamps; set CreateTime to keep them"
             );
         }
+        let compacts = prepared.settings.is_some_and(|settings| settings.compacts());
+        if compacts && matches!(role, TopicRole::Target { has_results: true, .. }) {
+            tracing::warn!(topic = &*name, "the target is compacted, so it keeps only the last window of each group");
+        }
         Ok::<_, ClientError>(())
     };
     stream::iter(topics).map(prepare).buffered(TOPICS_AT_ONCE).try_collect::<()>().await?;

@@ -3,7 +3,7 @@
 //! A unit changes only by being drained, committed and taken again from its stored position. That one path serves a
 //! rebalance, a move between cores, a new partition in a shard, a failed transaction and a reload.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,9 +13,9 @@ use weir_kafka::TopicPartition;
 
 use super::crew::best_move;
 use super::session::{Outcome, Session};
-use crate::checkpoint::Position;
+use crate::checkpoint::{Checkpoint, Position};
 use crate::client::ClientError;
-use crate::commit::{Transactor, shard_of, stored_positions, transactional_id};
+use crate::commit::{Transactor, WINDOWS_SHARD, shard_of, stored_positions, transactional_id};
 use crate::plan::{Clients, Plan};
 use crate::source::LaneStart;
 use crate::worker::{Grant, Order, UnitId};
@@ -34,6 +34,7 @@ pub enum UnitKey {
 impl UnitKey {
     pub fn of(plan: &Plan, partition: &TopicPartition) -> Self {
         match plan.transaction_cluster() {
+            Some(_) if plan.has_windows() => Self::Shard(WINDOWS_SHARD),
             Some(_) => Self::Shard(shard_of(partition)),
             None => Self::Partition(partition.clone()),
         }
@@ -88,15 +89,20 @@ impl Session {
         let unwanted: Vec<_> = self.units.iter().filter(|(_, unit)| !is_wanted(unit)).map(|(&id, _)| id).collect();
         unwanted.into_iter().for_each(|id| self.drain(id));
 
-        let is_committed =
-            |unit: &Unit| unit.contents.iter().all(|(partition, _)| self.committer.is_done_with(partition));
+        let is_emitting = self.tend_windows();
+        let is_committed = |unit: &Unit| {
+            !is_emitting && unit.contents.iter().all(|(partition, _)| self.committer.is_done_with(partition))
+        };
         let released: Vec<_> =
             self.units.extract_if(.., |_, unit| unit.state == State::Ended && is_committed(unit)).collect();
         for (partition, _) in released.iter().flat_map(|(_, unit)| &unit.contents) {
             self.committer.forget(partition);
             self.status.lock().partitions.remove(partition);
         }
-        self.units_changed |= !released.is_empty();
+        if !released.is_empty() {
+            self.units_changed = true;
+            self.release_from_windows();
+        }
         if self.units_changed && self.ending.is_none() {
             self.take_new_units(now);
         }
@@ -167,6 +173,7 @@ impl Session {
                 topic_id: *topic_id,
                 position: self.starts.as_ref().map(|starts| Position::at(starts[partition])),
                 end: self.ends.as_ref().map(|ends| ends[partition]),
+                windows: Vec::new(),
             };
             requests
                 .push((key.clone(), Grant { unit: id, lanes: contents.iter().map(start).collect(), transactor: None }));
@@ -186,6 +193,7 @@ impl Session {
                 return self.note_take_failure(error);
             }
         };
+        self.release_from_windows();
         let mut counts = vec![0; self.crew.size()];
         for unit in self.units.values() {
             if let State::Running(hand) = unit.state {
@@ -201,6 +209,7 @@ impl Session {
             let hand = moved.or((0..counts.len()).min_by_key(|&hand| counts[hand])).unwrap_or(0);
             counts[hand] += unit.contents.len();
             unit.state = State::Running(hand);
+            self.admit_to_windows(&grant);
             orders.entry(hand).or_default().push(grant);
         }
         orders.into_iter().for_each(|(hand, grants)| self.give_order(hand, Order::Take(grants)));
@@ -219,6 +228,10 @@ impl Session {
 
     /// Moves one unit from the busiest core to the idlest, if that helps.
     pub(super) fn balance(&mut self) {
+        // A move would have to read the partition's open windows again.
+        if self.plan.has_windows() {
+            return;
+        }
         let running = self.units.iter_mut().filter_map(|(&id, unit)| match unit.state {
             State::Running(hand) => Some((id, (hand, std::mem::take(&mut unit.load)))),
             _ => None,
@@ -247,11 +260,19 @@ async fn take(plan: Arc<Plan>, clients: Clients, requests: Vec<(UnitKey, Grant)>
         return Ok(grants);
     }
     let partitions: Vec<_> = grants.iter().flat_map(|grant| &grant.lanes).map(|lane| lane.partition.clone()).collect();
-    let stored = stored_positions(&plan, &clients, &partitions).await?;
+    let mut stored = stored_positions(&plan, &clients, &partitions).await?;
+    if let Some(cluster) = plan.transaction_cluster() {
+        let former = former_shards(&plan, &stored);
+        let ids: Vec<_> = former.into_iter().map(|shard| transactional_id(&plan.pipeline.name, shard)).collect();
+        if !try_join_all(ids.iter().map(|id| Transactor::take_over(&clients[cluster], id))).await?.is_empty() {
+            stored = stored_positions(&plan, &clients, &partitions).await?;
+        }
+    }
     for lane in grants.iter_mut().flat_map(|grant| &mut grant.lanes) {
         let checkpoint = stored.get(&lane.partition);
-        lane.position =
-            checkpoint.filter(|checkpoint| checkpoint.belongs_to(lane.topic_id)).map(|checkpoint| checkpoint.position);
+        if let Some(checkpoint) = checkpoint.filter(|checkpoint| checkpoint.belongs_to(lane.topic_id)) {
+            (lane.position, lane.windows) = (Some(checkpoint.position), checkpoint.windows.clone());
+        }
         if checkpoint.is_some() && lane.position.is_none() {
             tracing::warn!(
                 "the stored position of {} is in an earlier topic of that name; reading the new one from its start",
@@ -260,4 +281,10 @@ async fn take(plan: Arc<Plan>, clients: Clients, requests: Vec<(UnitKey, Grant)>
         }
     }
     Ok(grants)
+}
+
+/// The shards that last wrote these partitions, where windows have since been added to the pipeline or taken out of it.
+fn former_shards(plan: &Plan, stored: &BTreeMap<TopicPartition, Checkpoint>) -> BTreeSet<u32> {
+    let moved = stored.iter().filter(|(_, checkpoint)| checkpoint.windows.is_empty() == plan.has_windows());
+    moved.map(|(partition, _)| if plan.has_windows() { shard_of(partition) } else { WINDOWS_SHARD }).collect()
 }

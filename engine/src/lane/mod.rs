@@ -67,6 +67,8 @@ pub struct Lane {
     pub flow: Flow,
     /// Some routes have had all of the chunk being routed, so a clean stop must first give it to the others.
     pub mid_forward: bool,
+    /// Its closed windows are piling up behind slower partitions, so it is neither read nor routed for now.
+    pub is_ahead: bool,
     chunks: VecDeque<Chunk>,
     /// The number of the front chunk.
     first_chunk: u64,
@@ -85,6 +87,7 @@ impl Lane {
             partition,
             flow: Flow::Open,
             mid_forward: false,
+            is_ahead: false,
             chunks: VecDeque::new(),
             first_chunk: 0,
             routed: 0,
@@ -124,7 +127,8 @@ impl Lane {
 
     /// The chunk to route next, and its number, if the lane may be routed now.
     pub fn next_to_route(&self) -> Option<(u64, &Chunk)> {
-        let chunk = self.chunks.get(self.routed).filter(|_| self.flow == Flow::Open || self.mid_forward)?;
+        let is_open = self.flow == Flow::Open && !self.is_ahead;
+        let chunk = self.chunks.get(self.routed).filter(|_| is_open || self.mid_forward)?;
         Some((self.first_chunk + self.routed as u64, chunk))
     }
 
@@ -211,7 +215,7 @@ impl Lane {
     }
 
     pub fn is_stalled(&self, now: Instant) -> bool {
-        !self.chunks.is_empty() && now.duration_since(self.progressed) > STALL_TIME
+        self.is_ahead || (!self.chunks.is_empty() && now.duration_since(self.progressed) > STALL_TIME)
     }
 
     /// Copies the chunks out of their fetch responses, which other partitions share. Says whether there were any.

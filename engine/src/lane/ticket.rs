@@ -9,6 +9,8 @@ pub enum Cargo {
     Routed(usize),
     /// It is the dead letter of a record that failed on this route.
     Letter(usize),
+    /// It is a window's result on this route, which no one lane waits for.
+    Result(usize),
     /// It is a position, and no lane waits for it.
     Checkpoint,
 }

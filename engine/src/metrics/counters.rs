@@ -49,6 +49,8 @@ pub struct RouteCounters {
     /// Records that failed, by the kind of failure.
     pub bad: BTreeMap<&'static str, u64>,
     pub dead_letters: u64,
+    /// Records that the route chose after their window had closed.
+    pub late: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -123,6 +125,7 @@ impl Counters {
             route.delivered += more.delivered;
             route.delivered_bytes += more.delivered_bytes;
             route.dead_letters += more.dead_letters;
+            route.late += more.late;
             more.bad.iter().for_each(|(kind, count)| *route.bad.entry(kind).or_default() += count);
         }
         for (cluster, more) in self.clusters.iter_mut().zip(&more.clusters) {

@@ -10,4 +10,4 @@ pub use counters::{
 };
 pub use snapshot::{CoreSnapshot, PartitionSnapshot, Problem, RouteSnapshot, Snapshot, SourceSnapshot};
 pub(crate) use status::SharedStatus;
-pub use status::{CoreStatus, MemoryUse, Outage, PartitionStatus, Phase, Status, Subject};
+pub use status::{CoreStatus, MemoryUse, Outage, PartitionStatus, Phase, Status, Subject, WindowStatus};

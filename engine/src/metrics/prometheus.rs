@@ -197,6 +197,18 @@ impl Metrics {
         });
         out.counter("bad_records", "Records that failed on the route.", bad)?;
 
+        if !status.windows.is_empty() {
+            let windows = || status.windows.iter().map(|windows| (labels(windows.route, None), windows));
+            let late = windows().map(|(labels, windows)| (labels, status.counters.routes[windows.route].late));
+            out.counter("records_late", "Records whose window had closed, and that count in no result.", late)?;
+            let groups = windows().map(|(labels, windows)| (labels, windows.groups as f64));
+            out.gauge("window_groups", "Groups held, once for each window and partition that has them.", groups)?;
+            let overdue = windows().map(|(labels, windows)| {
+                (labels, windows.oldest_end_ms.map_or(0, |end_ms| (status.updated_ms - end_ms).max(0)) as f64 / 1000.0)
+            });
+            out.gauge("window_delay_seconds", "How long ago the oldest window that is not written ended.", overdue)?;
+        }
+
         let unmatched = routes().map(|(index, _)| (labels(index, None), status.unmatched_on(index).count() as f64));
         out.gauge("statements_unmatched", "Statements that have matched no record so far.", unmatched)?;
         let is_up = |route| status.outage_of(Subject::Route(route)).is_none_or(|outage| !outage.exhausted);

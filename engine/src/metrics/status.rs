@@ -54,6 +54,8 @@ pub struct Status {
     pub outages: Vec<Outage>,
     /// The statements that have matched no record on any core, each with its route. `None` before the first report.
     pub unmatched: Option<Vec<(usize, String, Matching)>>,
+    /// One for each route that aggregates.
+    pub windows: Vec<WindowStatus>,
     pub commits: u64,
     pub commits_failed: u64,
     pub reloads: u64,
@@ -83,6 +85,15 @@ impl PartitionStatus {
     pub fn lag_records(&self) -> Option<i64> {
         Some((self.last_stable? - self.safe?).max(0))
     }
+}
+
+/// A route's windows that are not written yet.
+#[derive(Clone, Copy, Debug)]
+pub struct WindowStatus {
+    pub route: usize,
+    /// A group counts once for each window and partition that has it.
+    pub groups: usize,
+    pub oldest_end_ms: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -144,6 +155,7 @@ impl Status {
             cores: BTreeMap::new(),
             outages: Vec::new(),
             unmatched: None,
+            windows: Vec::new(),
             commits: 0,
             commits_failed: 0,
             reloads: 0,
@@ -156,6 +168,7 @@ impl Status {
         self.counters.rearrange(&self.pipeline, &pipeline);
         (self.partitions, self.cores, self.outages, self.unmatched) = Default::default();
         (self.pipeline, self.reload_error) = (pipeline, None);
+        self.windows.clear();
         self.reloads += 1;
     }
 

@@ -5,8 +5,8 @@ mod topics;
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, MutexGuard};
 
 use weir_config::{Choice, Delivery, OnError, OnOutage, Pipeline};
 use weir_dsl::{Tier, TopicSource};
@@ -20,6 +20,7 @@ use crate::client::Client;
 use crate::host::Host;
 use crate::memory::Pool;
 use crate::net::Dialer;
+use crate::state::windows::{Ledger, SharedLedger};
 use crate::{EngineError, ErrorKind, Extent};
 
 /// One client for each of the pipeline's clusters, in their order. A client connects only when it is used.
@@ -34,6 +35,7 @@ pub struct Plan {
     pub limiters: Vec<Option<Limiter>>,
     /// By route: its latest run of bad records, on all cores together. Good records touch it only to end a run.
     pub bad_streaks: Vec<AtomicU64>,
+    ledger: Option<SharedLedger>,
     dialers: Vec<Dialer>,
 }
 
@@ -46,6 +48,7 @@ impl Plan {
             cluster_ids: vec![None; pipeline.clusters.len()],
             limiters: pipeline.routes.iter().map(|route| route.rate_limit.map(Limiter::new)).collect(),
             bad_streaks: pipeline.routes.iter().map(|_| AtomicU64::new(0)).collect(),
+            ledger: SharedLedger::new(&pipeline),
             dialers: dialers.map_err(|error| EngineError::new(ErrorKind::Setup, error))?,
             pipeline,
         })
@@ -58,6 +61,25 @@ impl Plan {
             Client::new(host.clone(), cluster.clone(), self.pipeline.retry, dialer.clone(), id.clone(), fetched.clone())
         };
         clusters.map(client).collect()
+    }
+
+    pub fn has_windows(&self) -> bool {
+        self.ledger.is_some()
+    }
+
+    /// Locks the windows that all cores share, if there are any.
+    pub fn ledger(&self) -> Option<MutexGuard<'_, Ledger>> {
+        self.ledger.as_ref().map(SharedLedger::lock)
+    }
+
+    /// The name under which an instance joins its group. The broker keeps those that share out partitions in
+    /// different ways from being in one group.
+    pub fn group_protocol(&self) -> &'static str {
+        match self.transaction_cluster() {
+            None => "cooperative-sticky",
+            Some(_) if self.has_windows() => "weir-windows-v1",
+            Some(_) => "weir-shards-v1",
+        }
     }
 
     /// The clusters that are read or written.
@@ -133,6 +155,7 @@ impl Plan {
             like: source_topic.clone(),
             create: self.pipeline.routes[route].create_topic,
             computed: self.pipeline.program.plan(route).topic > TopicSource::SourceTopic,
+            has_results: self.pipeline.routes[route].aggregate.is_some(),
         }
     }
 
@@ -142,6 +165,7 @@ impl Plan {
             like: source_topic.clone(),
             create: self.pipeline.creates_named_topics(route),
             computed: self.pipeline.topic_source(route) > TopicSource::SourceTopic,
+            has_results: self.pipeline.routes[route].aggregate.is_some(),
         }
     }
 

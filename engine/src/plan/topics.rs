@@ -29,6 +29,8 @@ pub enum TopicRole {
         create: bool,
         /// The name comes from each record, so a wrong one is that record's fault, and is never shown.
         computed: bool,
+        /// Results of all windows share their group's key, so compaction would keep only the last.
+        has_results: bool,
     },
     Letters {
         sources: Vec<Arc<str>>,
@@ -163,11 +165,14 @@ pub async fn new_topic<'a>(
         TopicSettings(pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect())
     };
     let (partitions, settings) = match role {
-        TopicRole::Target { like, .. } => {
+        TopicRole::Target { like, has_results, .. } => {
             let partitions =
                 look_up(source, like).await?.map_err(|code| source.refused(code, Action::DescribeTopic(like)))?;
             let mut settings = source.topic_settings(like).await?;
             settings.0.retain(|name, _| COPIED_SETTINGS.contains(&name.as_str()));
+            if *has_results {
+                settings.0.insert("cleanup.policy".into(), "delete".into());
+            }
             (partitions, settings)
         }
         TopicRole::Letters { sources } => {

@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub use failure::{Failure, FailureKind};
 use outside::Surroundings;
 use weir_config::{OnError, Pipeline, Tombstones};
+pub use weir_dsl::aggregate::Sample;
 use weir_dsl::{Evaluator, Matching, Pass, Program, Record, RuleError, RuleErrorKind, Tier, Truth};
 pub use weir_dsl::{Output, Partition};
 
@@ -20,6 +21,8 @@ use crate::metrics::MiddlewareCounters;
 /// Hears at most once from each route about each record.
 pub trait Outlet {
     fn write(&mut self, route: usize, output: &Output<'_>);
+    /// In place of `write`, on a route that aggregates.
+    fn aggregate(&mut self, route: usize, sample: &Sample);
     fn fail(&mut self, route: usize, failure: Failure);
 }
 
@@ -38,6 +41,7 @@ struct Route {
     has_when: bool,
     drops_tombstones: bool,
     passes_failures: bool,
+    aggregates: bool,
     /// Its `when` for the record in hand, where an `otherwise` route needed that ahead of its turn.
     verdict: Option<Result<Truth, RuleError>>,
 }
@@ -55,7 +59,8 @@ impl Router {
         let routes = pipeline.routes.iter().enumerate().map(|(index, route)| Route {
             is_otherwise: route.otherwise,
             has_when: program.plan(index).has_when,
-            drops_tombstones: route.tombstones == Tombstones::Drop,
+            drops_tombstones: route.tombstones == Tombstones::Drop || route.aggregate.is_some(),
+            aggregates: route.aggregate.is_some(),
             passes_failures: route.on_error == OnError::Pass,
             verdict: None,
         });
@@ -100,6 +105,10 @@ impl Router {
             let verdict = if self.has_otherwise { route.verdict.take() } else { None };
             match verdict.unwrap_or_else(|| pass.when(index)) {
                 Ok(Truth::False) => {}
+                Ok(_) if route.aggregates => match pass.sample(index) {
+                    Ok(sample) => sample.into_iter().for_each(|sample| outlet.aggregate(index, sample)),
+                    Err(error) => outlet.fail(index, error.into()),
+                },
                 Ok(Truth::True | Truth::Unknown) => write(&mut pass, index, route, outlet),
                 Err(error) => outlet.fail(index, error.into()),
             }

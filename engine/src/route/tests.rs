@@ -15,6 +15,10 @@ impl Outlet for Vec<String> {
         self.push(format!("{route}{}", if output.untouched { "" } else { " edited" }));
     }
 
+    fn aggregate(&mut self, route: usize, _: &super::Sample) {
+        self.push(format!("{route} aggregates"));
+    }
+
     fn fail(&mut self, route: usize, failure: Failure) {
         self.push(format!("{route} {}", failure.kind.as_str()));
     }

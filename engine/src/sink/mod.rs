@@ -67,6 +67,11 @@ pub enum Settlement {
 }
 
 impl Settlement {
+    pub fn ticket(&self) -> &Ticket {
+        let (Self::Written(ticket) | Self::Failed(ticket, _) | Self::Abandoned(ticket)) = self;
+        ticket
+    }
+
     fn outage(ticket: Ticket, cause: &ClientError) -> Self {
         Self::Failed(ticket, Failure { kind: FailureKind::Outage, message: cause.to_string() })
     }
@@ -186,8 +191,12 @@ impl Shared {
     fn on_outage(&self, ticket: &Ticket) -> OnOutage {
         match ticket.origin.cargo {
             Cargo::Routed(route) => self.plan.pipeline.routes[route].on_outage,
-            Cargo::Letter(route) if self.plan.pipeline.routes[route].on_outage == OnOutage::Halt => OnOutage::Halt,
-            Cargo::Letter(_) | Cargo::Checkpoint => OnOutage::Pause,
+            Cargo::Letter(route) | Cargo::Result(route)
+                if self.plan.pipeline.routes[route].on_outage == OnOutage::Halt =>
+            {
+                OnOutage::Halt
+            }
+            Cargo::Letter(_) | Cargo::Result(_) | Cargo::Checkpoint => OnOutage::Pause,
         }
     }
 
@@ -204,7 +213,7 @@ impl Shared {
 
 fn subject_of(ticket: &Ticket) -> Subject {
     match ticket.origin.cargo {
-        Cargo::Routed(route) | Cargo::Letter(route) => Subject::Route(route),
+        Cargo::Routed(route) | Cargo::Letter(route) | Cargo::Result(route) => Subject::Route(route),
         Cargo::Checkpoint => Subject::Offsets,
     }
 }

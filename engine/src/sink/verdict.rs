@@ -256,7 +256,8 @@ impl Producer {
         let rebuilt = shared.shop.rebuild(parcel, cut, shared.now, |at, ticket| {
             let (on_outage, on_error) = match ticket.origin.cargo {
                 Cargo::Routed(route) => (routes[route].on_outage, routes[route].on_error),
-                Cargo::Letter(_) | Cargo::Checkpoint => (OnOutage::Pause, OnError::Halt),
+                Cargo::Result(route) if routes[route].on_error == OnError::Skip => (OnOutage::Pause, OnError::Skip),
+                Cargo::Letter(_) | Cargo::Result(_) | Cargo::Checkpoint => (OnOutage::Pause, OnError::Halt),
             };
             judge(at, ticket, on_outage, on_error).map_err(|settlement| settlements.push(settlement)).ok()
         });

@@ -8,7 +8,7 @@ use weir_kafka::fetch::Wanted;
 use weir_kafka::metadata::{Leader, is_recreated};
 
 use crate::EngineError;
-use crate::checkpoint::Position;
+use crate::checkpoint::{Position, WindowMark};
 use crate::client::{Client, Trouble};
 
 /// A follower is read for this long before the leader is asked again which replica is nearest.
@@ -27,6 +27,8 @@ pub struct LaneStart {
     pub position: Option<Position>,
     /// Where a bounded run stops.
     pub end: Option<i64>,
+    /// What was stored with the position.
+    pub windows: Vec<WindowMark>,
 }
 
 /// What has to happen next.
@@ -47,6 +49,8 @@ pub struct Reader {
     pub partition_count: u32,
     pub last_stable: Option<i64>,
     pub high_watermark: Option<i64>,
+    /// When the last fetch was sent that a broker answered. The two above are no older.
+    pub heard: Option<Instant>,
     /// The next offset to fetch.
     pub(super) position: Option<Position>,
     /// The leader has said that the position is not in its log.
@@ -79,6 +83,7 @@ impl Reader {
             partition_count: 0,
             last_stable: None,
             high_watermark: None,
+            heard: None,
             position: start.position,
             is_out_of_range: false,
             leader: None,

@@ -79,6 +79,10 @@ impl Fetcher {
         for (id, offered_bytes) in starved {
             self.handle_starved(id, offered_bytes, received_bytes, asked.bytes_max);
         }
+        for &(id, _) in asked.lanes.iter().filter(|_| response.error_code == 0) {
+            let is_well = |reader: &&mut Reader| reader.trouble.failures() == 0 && !reader.is_out_of_range;
+            self.readers.get_mut(id).filter(is_well).into_iter().for_each(|reader| reader.heard = Some(asked.at));
+        }
     }
 
     /// Only the first partition in a response gets a batch that is larger than its limit.

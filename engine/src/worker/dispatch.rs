@@ -14,8 +14,9 @@ use super::wiring::Wiring;
 use crate::EngineError;
 use crate::lane::{Cargo, Origin};
 use crate::plan::Plan;
-use crate::route::{Failure, Outlet};
+use crate::route::{Failure, Outlet, Sample};
 use crate::sink::{Provenance, Sink};
+use crate::state::windows::{Arrival, Intake};
 
 /// Scratch space and running counts that outlast a slice.
 pub struct Tally {
@@ -71,6 +72,7 @@ pub struct Outcome {
 pub struct Dispatch<'a> {
     pub source: &'a TopicPartition,
     pub now_ms: i64,
+    pub intake: Option<&'a mut Intake>,
     origin: Origin,
     provenance: Provenance,
     codec: Codec,
@@ -97,6 +99,7 @@ impl<'a> Dispatch<'a> {
         Self {
             source: &feed.lane.partition,
             now_ms: sink.shared.now_ms,
+            intake: None,
             origin,
             provenance,
             codec,
@@ -182,13 +185,30 @@ impl<'a> Dispatch<'a> {
         Ok(())
     }
 
+    #[inline]
+    fn aggregate(&mut self, route: usize, record: &RecordView<'_>, sample: &Sample) -> Result<(), Failure> {
+        let intake = self.intake.as_mut().expect("every lane of a pipeline that aggregates has windows");
+        match intake.add(route, sample, record.offset, self.now_ms)? {
+            Arrival::Counted => self.sink.shared.counters.routes[route].routed += 1,
+            // It may have been counted in a window that is written.
+            Arrival::Late if intake.is_rebuilding() => {}
+            Arrival::Late => self.letters.report_late(route, (self.source, record.offset), &mut self.sink.shared),
+        }
+        self.tally.routes[route].handled += 1;
+        Ok(())
+    }
+
     #[cold]
     fn reject(&mut self, route: usize, record: &RecordView<'_>, failure: &Failure) {
+        self.tally.routes[route].handled += 1;
+        // It was dealt with when it was first read.
+        if self.intake.as_ref().is_some_and(|intake| intake.is_rebuilding()) {
+            return;
+        }
         let plan = self.sink.shared.plan.clone();
         let bad = BadRecord { route, stage: Stage::Rules, source: self.source, offset: record.offset, failure };
         self.letters.report(&bad, &mut self.sink.shared);
         let tally = &mut self.tally.routes[route];
-        tally.handled += 1;
         if std::mem::replace(&mut tally.after_failure, self.tally.serial + 1) != self.tally.serial
             && self.outcome.records > 1
         {
@@ -227,6 +247,15 @@ impl Outlet for RecordOutlet<'_, '_> {
     fn write(&mut self, route: usize, output: &Output<'_>) {
         if !self.dispatch.halts_at_record
             && let Err(failure) = self.dispatch.send(route, self.record, output)
+        {
+            self.dispatch.reject(route, self.record, &failure);
+        }
+    }
+
+    #[inline]
+    fn aggregate(&mut self, route: usize, sample: &Sample) {
+        if !self.dispatch.halts_at_record
+            && let Err(failure) = self.dispatch.aggregate(route, self.record, sample)
         {
             self.dispatch.reject(route, self.record, &failure);
         }

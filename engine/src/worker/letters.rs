@@ -73,8 +73,27 @@ impl BadRecord<'_> {
 pub struct Letters {
     role: TopicRole,
     body: Vec<u8>,
-    /// By route: when the next line may be logged, and how many bad records have gone unlogged.
-    quiet: Vec<(Option<Instant>, u64)>,
+    /// By route.
+    bad_lines: Vec<Throttle>,
+    late_lines: Vec<Throttle>,
+}
+
+#[derive(Clone, Default)]
+struct Throttle {
+    quiet_until: Option<Instant>,
+    unlogged: u64,
+}
+
+impl Throttle {
+    /// If a line may be logged now, gives how many records have gone without one.
+    fn admit(&mut self, now: Instant) -> Option<u64> {
+        if self.quiet_until.is_some_and(|until| now < until) {
+            self.unlogged += 1;
+            return None;
+        }
+        self.quiet_until = Some(now + LOG_GAP);
+        Some(std::mem::take(&mut self.unlogged))
+    }
 }
 
 impl Letters {
@@ -82,7 +101,8 @@ impl Letters {
         Self {
             role: TopicRole::Letters { sources: Vec::new() },
             body: Vec::new(),
-            quiet: vec![(None, 0); plan.pipeline.routes.len()],
+            bad_lines: vec![Throttle::default(); plan.pipeline.routes.len()],
+            late_lines: vec![Throttle::default(); plan.pipeline.routes.len()],
         }
     }
 
@@ -99,12 +119,7 @@ impl Letters {
     pub fn report(&mut self, bad: &BadRecord<'_>, shared: &mut Shared) {
         let kind = bad.failure.kind.as_str();
         *shared.counters.routes[bad.route].bad.entry(kind).or_default() += 1;
-        let (quiet_until, unlogged) = &mut self.quiet[bad.route];
-        if quiet_until.is_some_and(|until| shared.now < until) {
-            *unlogged += 1;
-            return;
-        }
-        *quiet_until = Some(shared.now + LOG_GAP);
+        let Some(unlogged) = self.bad_lines[bad.route].admit(shared.now) else { return };
         tracing::warn!(
             route = shared.plan.pipeline.routes[bad.route].name,
             stage = match bad.stage {
@@ -116,9 +131,24 @@ impl Letters {
             partition = bad.source.partition,
             offset = bad.offset,
             kind,
-            more_since_last_line = Some(std::mem::take(unlogged)).filter(|&count| count > 0),
+            more_since_last_line = Some(unlogged).filter(|&count| count > 0),
             "bad record: {}",
             bad.failure.message
+        );
+    }
+
+    /// Counts and logs a record whose window has closed.
+    #[cold]
+    pub fn report_late(&mut self, route: usize, (source, offset): (&TopicPartition, i64), shared: &mut Shared) {
+        shared.counters.routes[route].late += 1;
+        let Some(unlogged) = self.late_lines[route].admit(shared.now) else { return };
+        tracing::warn!(
+            route = shared.plan.pipeline.routes[route].name,
+            topic = &*source.topic,
+            partition = source.partition,
+            offset,
+            more_since_last_line = Some(unlogged).filter(|&count| count > 0),
+            "late record: its window has closed, so it counts in no result; a longer `grace` or `idle` would wait for it"
         );
     }
 

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use weir_kafka::TopicPartition;
 
 use crate::EngineError;
-use crate::checkpoint::Position;
+use crate::checkpoint::{Position, WindowMark};
 use crate::client::ClientError;
 use crate::commit::Transactor;
 use crate::metrics::{Counters, MemoryUse, Outage};
@@ -60,6 +60,7 @@ pub struct LaneReport {
     pub partition: TopicPartition,
     pub topic_id: Uuid,
     pub safe: Option<Position>,
+    pub windows: Vec<WindowMark>,
     /// A bounded run needs nothing more of it.
     pub is_finished: bool,
     pub last_stable: Option<i64>,

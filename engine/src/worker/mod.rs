@@ -8,6 +8,7 @@ mod report;
 mod routing;
 mod settle;
 mod shard;
+mod windows;
 mod wiring;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,6 +28,7 @@ pub use letters::{BadRecord, LETTER_HEADERS, Letters, Stage};
 pub use message::{Grant, LaneReport, Notice, Order, Report, UnitId};
 use routing::Routing;
 use shard::{Shard, ShardEvent};
+use windows::Windows;
 use wiring::Wiring;
 pub use wiring::{HeaderList, RouteWire, body_of, route_view};
 
@@ -37,6 +39,7 @@ use crate::memory::Budget;
 use crate::plan::Plan;
 use crate::sink::{Pace, ProducerId, Sink};
 use crate::source::Fetcher;
+use crate::state::windows::Intake;
 
 /// How often positions go to control, which commits them at once.
 const REPORT_GAP: Duration = Duration::from_millis(250);
@@ -67,6 +70,7 @@ pub struct Worker {
 
     fetcher: Fetcher,
     routing: Routing,
+    windows: Windows,
     letters: Letters,
     sink: Sink,
     /// By cluster: the producer for all that is written outside transactions.
@@ -102,6 +106,7 @@ impl Worker {
             shards: BTreeMap::new(),
             fetcher,
             routing: Routing::new(&plan),
+            windows: Windows::default(),
             letters: Letters::new(&plan),
             producers: (0..plan.pipeline.clusters.len()).map(|cluster| sink.add_producer(cluster, None)).collect(),
             sink,
@@ -160,7 +165,7 @@ impl Worker {
     /// Routes, sends and reports. Says whether another turn could do more without waiting.
     fn turn(&mut self) -> bool {
         let used_bytes = self.budget.input.pool.used_bytes();
-        let mut has_more = self.route();
+        let mut has_more = self.route() | self.tend_windows();
         if self.lease.is_none_or(|until| self.host.now() < until) {
             self.sink.send(self.pace(has_more));
             has_more |= self.settle() | self.transact();
@@ -210,13 +215,18 @@ impl Worker {
             Some((target, producer)) if plan.is_same_cluster(target, cluster) => producer,
             _ => self.producers[cluster],
         };
-        for start in lanes {
-            let mut lane = Lane::new(start.partition.clone(), start.position, self.sink.shared.now);
+        for mut start in lanes {
+            let seat = (start.partition.clone(), unit);
+            let intake = plan.ledger().map(|ledger| Intake::new(&ledger, seat, start.position, &start.windows));
+            let position = intake.as_ref().and_then(Intake::rewound).or(start.position);
+            let mut lane = Lane::new(start.partition.clone(), position, self.sink.shared.now);
             lane.flow = if self.is_halting { Flow::Closed } else { Flow::Open };
             let id = self.lanes.insert(lane);
             self.wirings.insert(id, Wiring::new(unit, &start, &self.routing.router, &mut self.sink, producer_on));
             self.letters.add_source(&start.partition.topic);
             self.routing.add(id);
+            self.routing.intakes.extend(intake.map(|intake| (id, intake)));
+            start.position = position;
             self.fetcher.add(id, start);
             self.units.entry(unit).or_default().push(id);
         }
@@ -224,9 +234,8 @@ impl Worker {
 
     fn end_drained_units(&mut self) {
         let is_drained = |unit: &&UnitId| {
-            self.units[*unit]
-                .iter()
-                .all(|&id| self.lanes[id].is_settled() && self.durable_position(id) == self.lanes[id].safe())
+            self.units[*unit].iter().all(|&id| self.lanes[id].is_settled() && !self.is_uncommitted(id))
+                && !self.windows.is_emitting()
                 && self.shards.get(*unit).is_none_or(Shard::is_clean)
         };
         let drained: Vec<_> = self.draining.iter().filter(is_drained).copied().collect();
@@ -271,6 +280,7 @@ impl Worker {
     /// Stops at once. What is under way may or may not arrive, and nothing that is reported depends on it.
     async fn exit(mut self) {
         self.settle();
+        self.end_emission();
         self.transactions.clear();
         let open: Vec<_> = self.shards.iter().filter(|(_, shard)| !shard.is_clean()).map(|(&unit, _)| unit).collect();
         for unit in open {

@@ -1,21 +1,30 @@
 //! Tells control how far each lane has got.
 
 use super::{LaneReport, Notice, Report, Worker};
-use crate::checkpoint::Position;
+use crate::checkpoint::Checkpoint;
 use crate::lane::LaneId;
 use crate::metrics::{Counters, MemoryUse, Outage};
 
 impl Worker {
-    /// What may be committed for a lane. In a transaction, an acknowledged record is not safe yet.
-    pub(super) fn durable_position(&self, id: LaneId) -> Option<Position> {
-        match self.sink.shared.plan.transaction_cluster() {
-            Some(_) => self.wirings[id].committed,
-            None => self.lanes[id].safe(),
-        }
+    /// How far a lane's records are acknowledged.
+    pub(super) fn checkpoint(&self, id: LaneId) -> Option<Checkpoint> {
+        let (lane, intake) = (&self.lanes[id], self.routing.intakes.get(id));
+        let position = intake.map_or(lane.safe(), |intake| intake.safe(lane.safe()))?;
+        let windows = self.sink.shared.plan.ledger().and_then(|ledger| ledger.marks(&lane.partition, position.offset));
+        Some(Checkpoint { position, topic_id: self.fetcher.readers[id].topic_id, windows: windows.unwrap_or_default() })
+    }
+
+    /// Whether a lane has got further than its last transaction. In a transaction, an acknowledged record is not safe yet.
+    pub(super) fn is_uncommitted(&self, id: LaneId) -> bool {
+        self.sink.shared.plan.transaction_cluster().is_some() && self.checkpoint(id) != self.wirings[id].committed
     }
 
     pub(super) fn lane_report(&mut self, id: LaneId) -> LaneReport {
-        let safe = self.durable_position(id);
+        let plan = self.sink.shared.plan.clone();
+        plan.ledger().into_iter().for_each(|mut ledger| self.post(id, &mut ledger, &[]));
+        let is_uncommitted = self.is_uncommitted(id);
+        let durable = if is_uncommitted { self.wirings[id].committed.clone() } else { self.checkpoint(id) };
+        let is_done = !is_uncommitted && (self.windows.is_done || !plan.has_windows());
         let (lane, reader, wiring) = (&self.lanes[id], &self.fetcher.readers[id], &mut self.wirings[id]);
         let lag_ms = match lane.front().map(|chunk| chunk.batch.as_ref().map(|batch| batch.header.max_timestamp)) {
             Some(timestamp) => timestamp.filter(|&time| time >= 0).map(|time| (self.sink.shared.now_ms - time).max(0)),
@@ -25,8 +34,9 @@ impl Worker {
             unit: wiring.unit,
             partition: lane.partition.clone(),
             topic_id: reader.topic_id,
-            safe,
-            is_finished: reader.is_finished() && lane.front().is_none() && safe == lane.safe(),
+            safe: durable.as_ref().map(|checkpoint| checkpoint.position),
+            windows: durable.map(|checkpoint| checkpoint.windows).unwrap_or_default(),
+            is_finished: reader.is_finished() && lane.front().is_none() && is_done,
             last_stable: reader.last_stable,
             high_watermark: reader.high_watermark,
             lag_ms,

@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use slotmap::SecondaryMap;
 use weir_kafka::batch::{Batch, Corrupt, Decoder};
 
 use super::dispatch::{Dispatch, Tally};
 use super::letters::Letters;
+use super::windows::select_for_rebuild;
 use super::wiring::{HeaderList, Wiring, route_view};
 use super::{Wirings, Worker};
 use crate::lane::{Cargo, Flow, Lane, LaneId, Lanes, Origin, Ticket, describe_corrupt};
@@ -14,6 +16,7 @@ use crate::memory::Share;
 use crate::plan::Plan;
 use crate::route::Router;
 use crate::sink::{Provenance, Sink};
+use crate::state::windows::Intake;
 use crate::{EngineError, ErrorKind, Extent};
 
 /// Bytes read and written before sockets get a turn: a fetch's worth, which takes about a millisecond.
@@ -23,6 +26,8 @@ const FIXED_EFFORT_BYTES: usize = 128;
 
 pub struct Routing {
     pub router: Router,
+    /// Each lane's windows, if the pipeline has any.
+    pub intakes: SecondaryMap<LaneId, Intake>,
     decoder: Decoder,
     /// The chunk that the decoder is in the middle of.
     cursor: Option<(LaneId, u64)>,
@@ -45,6 +50,7 @@ impl Routing {
     pub fn new(plan: &Plan) -> Self {
         Self {
             router: Router::new(&plan.pipeline),
+            intakes: SecondaryMap::new(),
             decoder: Decoder::default(),
             cursor: None,
             turns: VecDeque::new(),
@@ -62,6 +68,7 @@ impl Routing {
 
     pub fn remove(&mut self, id: LaneId) {
         self.turns.retain(|&other| other != id);
+        self.intakes.remove(id);
         self.let_go_of(id);
     }
 
@@ -83,8 +90,11 @@ impl Routing {
     /// Routes one chunk, or `bytes_max` of a large one, and gives the effort that it took.
     fn step(&mut self, mut feed: Feed<'_>, sink: &mut Sink, letters: &mut Letters, bytes_max: usize) -> usize {
         let now = sink.shared.now;
+        let intake = self.intakes.get_mut(feed.id).filter(|intake| intake.is_rebuilding());
+        let rebuild_end = intake.and_then(|intake| select_for_rebuild(intake, &mut feed, &mut sink.shared));
         let Some((number, chunk)) = feed.lane.next_to_route() else { return 0 };
-        let (offsets, is_begun) = (chunk.from..chunk.end.offset, chunk.begun);
+        let offsets = chunk.from..chunk.end.offset.min(rebuild_end.unwrap_or(i64::MAX));
+        let is_begun = chunk.begun || rebuild_end.is_some();
         let is_wanted =
             |batch: &Batch| self.times.as_ref().is_none_or(|times| batch.header.max_timestamp >= times.start);
         let Some(batch) = chunk.batch.clone().filter(is_wanted) else {
@@ -120,6 +130,7 @@ impl Routing {
         };
         let origin = Origin { lane: feed.id, chunk: number, cargo: Cargo::Checkpoint };
         let mut dispatch = Dispatch::new(origin, provenance, batch.header.codec, &feed, sink, letters, &mut self.tally);
+        dispatch.intake = self.intakes.get_mut(feed.id);
         let mut walk = Walk { router: &mut self.router, times: self.times.as_ref(), offsets, effort: 0, bytes_max };
         let walked = opened.and_then(|()| walk.run(&mut self.decoder, &mut dispatch));
         let outcome = dispatch.finish();

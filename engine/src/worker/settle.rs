@@ -25,6 +25,9 @@ impl Worker {
         let any = !settlements.is_empty();
         for settlement in settlements {
             match settlement {
+                _ if let Cargo::Result(route) = settlement.ticket().origin.cargo => {
+                    self.settle_result(route, settlement)
+                }
                 Settlement::Written(ticket) => self.settle_written(ticket),
                 Settlement::Failed(ticket, failure) if ticket.origin.cargo == Cargo::Checkpoint => {
                     self.fail_shard_of(&ticket);
@@ -76,7 +79,7 @@ impl Worker {
                 self.refusal_streaks[route] = 0;
             }
             Cargo::Letter(route) => shared.counters.routes[route].dead_letters += u64::from(ticket.records),
-            Cargo::Checkpoint => return,
+            Cargo::Result(_) | Cargo::Checkpoint => return,
         }
         lane.settle(ticket, shared.now);
     }

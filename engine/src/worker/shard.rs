@@ -53,6 +53,11 @@ impl Shard {
     pub fn is_clean(&self) -> bool {
         self.phase == Phase::Clean
     }
+
+    /// Whether more may be written in the current transaction.
+    pub fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Clean | Phase::Writing { .. })
+    }
 }
 
 impl Worker {
@@ -71,16 +76,16 @@ impl Worker {
 
     fn next_phase(&mut self, unit: UnitId) -> Option<Phase> {
         let (Shard { producer, phase }, now) = (self.shards.get(&unit)?, self.sink.shared.now);
-        let (producer, phase) = (self.sink.producers.get_mut(*producer)?, *phase);
+        let (producer_id, producer, phase) = (*producer, self.sink.producers.get(*producer)?, *phase);
         if let Some(error) = producer.broken.clone() {
             return Some(self.abort(unit, error));
         }
         let lanes = &self.units[&unit];
-        let is_settled = || lanes.iter().all(|&id| self.lanes[id].is_settled());
+        let is_settled = || !self.windows.is_emitting() && lanes.iter().all(|&id| self.lanes[id].is_settled());
         let is_spoilt = || lanes.iter().any(|&id| self.wirings[id].has_overshot || self.lanes[id].has_abandoned());
         match phase {
             Phase::Clean => {
-                let has_moved = lanes.iter().any(|&id| self.lanes[id].safe() != self.wirings[id].committed);
+                let has_moved = lanes.iter().any(|&id| self.is_uncommitted(id));
                 (has_moved || !is_settled() || is_spoilt()).then_some(Phase::Writing { since: now })
             }
             Phase::Writing { since } => {
@@ -91,7 +96,7 @@ impl Worker {
                     self.sink.shared.alarm.set(due);
                     return None;
                 }
-                producer.flushing = true;
+                self.sink.producers[producer_id].flushing = true;
                 self.set_flow(unit, Flow::Open, Flow::Paused);
                 Some(Phase::Settling)
             }
@@ -115,11 +120,8 @@ impl Worker {
 
     /// The lanes that have moved in this transaction. There is one at least, so no transaction is empty.
     fn checkpoints(&self, unit: UnitId) -> Vec<(LaneId, Checkpoint)> {
-        let moved = self.units[&unit].iter().filter_map(|&id| {
-            let position = self.lanes[id].safe().filter(|&safe| Some(safe) != self.wirings[id].committed)?;
-            Some((id, Checkpoint { position, topic_id: self.fetcher.readers[id].topic_id }))
-        });
-        moved.collect()
+        let moved = self.units[&unit].iter().filter(|&&id| self.is_uncommitted(id));
+        moved.filter_map(|&id| Some((id, self.checkpoint(id)?))).collect()
     }
 
     fn store_positions(&mut self, unit: UnitId) -> Phase {
@@ -160,6 +162,7 @@ impl Worker {
 
     /// Drops all that the shard has under way. Control then takes it over afresh, from its stored positions.
     pub(super) fn abort(&mut self, unit: UnitId, cause: ClientError) -> Phase {
+        self.end_emission();
         self.units[&unit].iter().for_each(|&id| self.lanes[id].halt());
         if let Some(producer) = self.sink.producers.remove(self.shards[&unit].producer) {
             let (client, transactor) = producer.transaction();
@@ -175,7 +178,7 @@ impl Worker {
             ShardEvent::Committed(unit, Err(error)) => (unit, self.abort(unit, error)),
             ShardEvent::Committed(unit, Ok(transactor)) => {
                 for (id, checkpoint) in self.checkpoints(unit) {
-                    self.wirings[id].committed = Some(checkpoint.position);
+                    self.wirings[id].committed = Some(checkpoint);
                 }
                 self.sink.producers[self.shards[&unit].producer].begin_transaction(transactor);
                 self.set_flow(unit, Flow::Paused, Flow::Open);

@@ -9,7 +9,7 @@ use weir_kafka::TopicPartition;
 use weir_kafka::batch::{Codec, RecordView, encode_body};
 
 use super::message::UnitId;
-use crate::checkpoint::Position;
+use crate::checkpoint::Checkpoint;
 use crate::lane::Origin;
 use crate::plan::TopicRole;
 use crate::route::{Failure, FailureKind, Outlet, Router};
@@ -22,8 +22,8 @@ pub struct Wiring {
     pub letters: ProducerId,
     /// By route: whether it needs the records of the chunk that is being routed, one by one.
     pub needs_records: Vec<bool>,
-    /// Under `exactly_once`, the position that the last transaction stored.
-    pub committed: Option<Position>,
+    /// Under `exactly_once`, what the last transaction stored.
+    pub committed: Option<Checkpoint>,
     /// Some route has had a record that the lane halted before, so the transaction must not commit.
     pub has_overshot: bool,
     /// Keeps lanes from all sending their keyless batches to the same partition.
@@ -65,7 +65,11 @@ impl Wiring {
             routes: routes.collect(),
             letters: producer_on(plan.pipeline.dlq.cluster),
             needs_records: vec![true; plan.pipeline.routes.len()],
-            committed: start.position,
+            committed: start.position.map(|position| Checkpoint {
+                position,
+                topic_id: start.topic_id,
+                windows: start.windows.clone(),
+            }),
             has_overshot: false,
             sticky_offset: sink.shared.clients[0].host.random() as u32,
             records: 0,
@@ -85,14 +89,17 @@ impl RouteWire {
     pub fn new(route: usize, source_topic: &Arc<str>, producer: ProducerId, sink: &mut Sink) -> Self {
         let plan = &sink.shared.plan;
         let role = plan.topic_role(route, source_topic);
-        let partitioner = plan.pipeline.routes[route].partitioner;
+        let Route { partitioner, ref aggregate, .. } = plan.pipeline.routes[route];
         Self {
             producer,
             target: plan
                 .target_of(route, source_topic)
                 .and_then(|name| sink.producers[producer].target(&name, &role).ok()),
             role: plan.named_topic_role(route, source_topic),
-            placer: Placer { partitioner, edits_key: plan.pipeline.program.plan(route).edits_key },
+            placer: Placer {
+                partitioner,
+                edits_key: plan.pipeline.program.plan(route).edits_key || aggregate.is_some(),
+            },
             may_forward: false,
             codecs: Codec::ALL.map(|source| plan.route_codec(route, source)),
         }

@@ -5,9 +5,11 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
 import java.io.UncheckedIOException;
+import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.security.MessageDigest;
 import java.security.NoSuchAlgorithmException;
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.HexFormat;
 import java.util.Properties;
@@ -16,7 +18,12 @@ import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 import org.apache.kafka.streams.kstream.KStream;
 import org.apache.kafka.streams.processor.api.ContextualFixedKeyProcessor;
+import org.apache.kafka.streams.processor.api.ContextualProcessor;
 import org.apache.kafka.streams.processor.api.FixedKeyRecord;
+import org.apache.kafka.streams.processor.api.ProcessorContext;
+import org.apache.kafka.streams.processor.api.Record;
+import org.apache.kafka.streams.state.Stores;
+import org.apache.kafka.streams.state.WindowStore;
 
 /** The jobs on Kafka Streams: Jackson's streaming parser filters, and its tree edits. */
 public final class StreamsPeer {
@@ -33,6 +40,13 @@ public final class StreamsPeer {
             case "header" -> source.processValues(GoldTier::new);
             case "filter" -> source.filter(StreamsPeer::isWanted);
             case "redact" -> source.filter(StreamsPeer::isWanted).mapValues(value -> redact(value, sha256));
+            case "windows" -> {
+                Duration window = Duration.ofMillis(settings.get("window_ms").asLong());
+                var store = Stores.inMemoryWindowStore(ShopTotals.STORE, window.multipliedBy(10), window, false);
+                builder.addStateStore(
+                        Stores.windowStoreBuilder(store, Serdes.Integer(), Serdes.ByteArray()).withCachingEnabled());
+                yield source.process(() -> new ShopTotals(window.toMillis()), ShopTotals.STORE);
+            }
             default -> throw new IllegalArgumentException("unknown job " + settings.get("job"));
         };
         output.to(settings.get("targets").get(0).asText());
@@ -90,6 +104,72 @@ public final class StreamsPeer {
             return JSON.writeValueAsBytes(order);
         } catch (IOException error) {
             throw new UncheckedIOException(error);
+        }
+    }
+
+    /**
+     * Keeps each partition's totals in a cached window store in memory. That spares it the repartition topic and
+     * RocksDB, which {@code groupBy().windowedBy()} would add, and leaves the partitions' results unmerged.
+     */
+    private static final class ShopTotals extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
+        static final String STORE = "totals";
+        private final long windowMs;
+        private WindowStore<Integer, byte[]> store;
+        private long openStart;
+
+        ShopTotals(long windowMs) {
+            this.windowMs = windowMs;
+        }
+
+        @Override
+        public void init(ProcessorContext<byte[], byte[]> context) {
+            super.init(context);
+            store = context.getStateStore(STORE);
+        }
+
+        @Override
+        public void process(Record<byte[], byte[]> record) {
+            long start = record.timestamp() / windowMs * windowMs;
+            if (start > openStart) {
+                writeResults();
+                openStart = start;
+            }
+            int shop = 0;
+            double total = 0;
+            try (JsonParser parser = JSON.createParser(record.value())) {
+                parser.nextToken();
+                while (parser.nextToken() == JsonToken.FIELD_NAME) {
+                    String name = parser.currentName();
+                    parser.nextToken();
+                    switch (name) {
+                        case "shop" -> shop = parser.getIntValue();
+                        case "total" -> total = parser.getDoubleValue();
+                        default -> parser.skipChildren();
+                    }
+                }
+            } catch (IOException error) {
+                throw new UncheckedIOException(error);
+            }
+            byte[] stored = store.fetch(shop, start);
+            ByteBuffer before = ByteBuffer.wrap(stored == null ? new byte[24] : stored);
+            ByteBuffer after = ByteBuffer.allocate(24).putLong(before.getLong() + 1);
+            after.putDouble(before.getDouble() + total).putDouble(Math.max(before.getDouble(), total));
+            store.put(shop, after.array(), start);
+        }
+
+        private void writeResults() {
+            try (var shops = store.fetchAll(openStart, openStart)) {
+                shops.forEachRemaining(shop -> {
+                    ByteBuffer totals = ByteBuffer.wrap(shop.value);
+                    ObjectNode result = JSON.createObjectNode().put("partition", context().taskId().partition());
+                    result.putObject("window").put("start_ms", openStart);
+                    result.putObject("group").put("shop", shop.key.key());
+                    ObjectNode metrics = result.putObject("metrics").put("orders", totals.getLong());
+                    metrics.put("gross", totals.getDouble()).put("largest", totals.getDouble());
+                    byte[] key = shop.key.key().toString().getBytes(StandardCharsets.UTF_8);
+                    context().forward(new Record<>(key, result.toString().getBytes(StandardCharsets.UTF_8), openStart));
+                });
+            }
         }
     }
 

@@ -98,12 +98,13 @@ fn check(mut input: Unstructured) -> Result<()> {
     if *SHOWS_RULES {
         eprintln!("when: {when:?}\ntransform: {transform:?}\ntopic: {topic:?}");
     }
-    let compiled = Program::compile(&[RouteText { when: when_text, transform: transform_text, topic }], &settings);
+    let compiled = Program::compile(&[RouteText { when: when_text, transform: transform_text, topic, ..RouteText::default() }], &settings);
     for mistake in compiled.as_ref().map_or_else(Vec::as_slice, Program::warnings) {
         let text = match mistake.part {
             Part::When => when,
             Part::Transform => transform,
             Part::Topic => topic,
+            Part::Aggregate(_) => unreachable!("the route does not aggregate"),
         };
         assert!(mistake.diagnostic.labels.iter().all(|label| text.get(label.span.clone()).is_some()), "{mistake:?}");
         assert!(mistake.diagnostic.render("rule", text, false).contains(mistake.diagnostic.code));

@@ -3,8 +3,9 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use weir_config::Pipeline;
-use weir_dsl::Record;
-use weir_engine::route::{Failure, FailureKind, Outlet, Output, Partition, Router};
+use weir_dsl::{NO_TIMESTAMP, Record};
+use weir_engine::route::{Failure, FailureKind, Outlet, Output, Partition, Router, Sample};
+use weir_engine::{Arrival, Preview};
 
 use crate::terminal;
 
@@ -26,17 +27,37 @@ pub struct Rehearsal<'a> {
     pipeline: &'a Pipeline,
     router: Router,
     all_routes: Vec<bool>,
+    windows: Windows,
+}
+
+struct Windows {
+    preview: Preview,
+    late: u64,
 }
 
 impl<'a> Rehearsal<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
-        Self { pipeline, router: Router::new(pipeline), all_routes: vec![true; pipeline.routes.len()] }
+        let windows = Windows { preview: Preview::new(pipeline), late: 0 };
+        Self { pipeline, router: Router::new(pipeline), all_routes: vec![true; pipeline.routes.len()], windows }
     }
 
     /// Calls `observe` for each route that writes the record or fails on it.
     pub fn route(&mut self, record: &Record, now_ms: Option<i64>, observe: impl FnMut(usize, Verdict)) {
-        let mut outlet = Observer { pipeline: self.pipeline, source: record, observe };
-        self.router.route(record, now_ms.unwrap_or_else(real_time_ms), &self.all_routes, &mut outlet);
+        let now_ms = now_ms.unwrap_or_else(real_time_ms);
+        let mut outlet =
+            Observer { pipeline: self.pipeline, source: record, windows: &mut self.windows, now_ms, observe };
+        self.router.route(record, now_ms, &self.all_routes, &mut outlet);
+    }
+
+    /// Closes every window, and calls `observe` for each result. Gives the number of records that were late.
+    pub fn close_windows(&mut self, now_ms: Option<i64>, mut observe: impl FnMut(usize, Verdict)) -> u64 {
+        let (mut results, now_ms) = (self.windows.preview.finish(), now_ms.unwrap_or_else(real_time_ms));
+        while let Some(result) = results.next(now_ms) {
+            let (source, observe) = (&result.record(), &mut observe);
+            let mut outlet = Observer { pipeline: self.pipeline, source, windows: &mut self.windows, now_ms, observe };
+            self.router.finish(result.route, source, &result.output(), now_ms, &mut outlet);
+        }
+        std::mem::take(&mut self.windows.late)
     }
 
     /// A statement that matched no record has often a misspelt path, and then hides nothing.
@@ -55,6 +76,8 @@ fn real_time_ms() -> i64 {
 struct Observer<'a, F> {
     pipeline: &'a Pipeline,
     source: &'a Record<'a>,
+    windows: &'a mut Windows,
+    now_ms: i64,
     observe: F,
 }
 
@@ -77,6 +100,16 @@ impl<F: FnMut(usize, Verdict)> Outlet for Observer<'_, F> {
             }
         };
         (self.observe)(route, verdict);
+    }
+
+    fn aggregate(&mut self, route: usize, sample: &Sample) {
+        // A producer would have stamped it.
+        let mut sample = sample.clone();
+        sample.timestamp = if sample.timestamp == NO_TIMESTAMP { self.now_ms } else { sample.timestamp };
+        match self.windows.preview.add(route, self.source, &sample, self.now_ms) {
+            Ok(arrival) => self.windows.late += u64::from(arrival == Arrival::Late),
+            Err(failure) => self.fail(route, failure),
+        }
     }
 
     fn fail(&mut self, route: usize, failure: Failure) {

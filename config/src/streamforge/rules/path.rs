@@ -32,7 +32,7 @@ impl Path {
         self.0.is_empty()
     }
 
-    pub(super) fn on_value(&self) -> Expression {
+    pub(in crate::streamforge) fn on_value(&self) -> Expression {
         let mut expression = Expression::atom(if self.0.iter().all(|step| is_plain_name(step)) {
             format!("${}", self.0.join("."))
         } else {

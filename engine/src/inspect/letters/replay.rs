@@ -20,7 +20,7 @@ use crate::inspect::block_on;
 use crate::lane::{Cargo, LaneId, Origin};
 use crate::memory::Pool;
 use crate::plan::{Clients, Plan, TopicRole, prepare_topic};
-use crate::route::{Failure, Outlet, Router};
+use crate::route::{Failure, Outlet, Router, Sample};
 use crate::sink::{Pace, ProducerId, Provenance, Settlement, Sink};
 use crate::worker::{BadRecord, HeaderList, Letters, RouteWire, Stage, route_view};
 use crate::{EngineError, ErrorKind, Extent};
@@ -53,15 +53,26 @@ pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, E
             connect(&host, pipeline.clone(), Extent::UntilEnd, Plan::used_clusters(&pipeline)).await?;
         let (letterbox, mut decoder) = (&clients[pipeline.dlq.cluster], Decoder::default());
         let logs = letter_logs(&plan, &clients).await?;
-        let is_due = |letter: &Letter| !letter.is_replayed && replay.selection.takes(&letter.route, &letter.kind);
+        let aggregates = |name: &str| pipeline.aggregates().any(|(route, _)| pipeline.routes[route].name == name);
+        let is_chosen = |letter: &Letter| !letter.is_replayed && replay.selection.takes(&letter.route, &letter.kind);
+        let is_due = |letter: &Letter| is_chosen(letter) && !aggregates(&letter.route);
+        let mut windowed = 0;
 
         // A first pass finds all that speaks against the replay, before anything is written.
         let mut rehearsal = Rehearsal::new(&plan, host.epoch_ms());
         for (log, mark) in &logs {
-            let letters = |view: RecordView<'_>| {
-                Letter::parse(&view, mark).filter(is_due).into_iter().for_each(|letter| rehearsal.take(&letter))
+            let letters = |view: RecordView<'_>| match Letter::parse(&view, mark).filter(is_chosen) {
+                Some(letter) if is_due(&letter) => rehearsal.take(&letter),
+                Some(_) => windowed += 1,
+                None => {}
             };
             log.reader(letterbox).read_to_end(letters).await?;
+        }
+        if windowed > 0 {
+            tracing::warn!(
+                letters = windowed,
+                "those of routes that aggregate are not replayed: no record can be added to a result"
+            );
         }
         rehearsal.check(&clients, replay.allow_stale).await?;
         if replay.dry_run || rehearsal.counts == Replayed::default() {
@@ -106,6 +117,10 @@ fn route_letter(
     impl<F: FnMut(usize, &RecordView<'_>, Result<&Output<'_>, Failure>)> Outlet for Relay<'_, F> {
         fn write(&mut self, route: usize, output: &Output<'_>) {
             self.1(route, self.0, Ok(output));
+        }
+
+        fn aggregate(&mut self, _: usize, _: &Sample) {
+            unreachable!("the letters of a route that aggregates are never due");
         }
 
         fn fail(&mut self, route: usize, failure: Failure) {

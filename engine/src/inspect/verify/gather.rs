@@ -14,12 +14,13 @@ use super::compare::{Fate, Place, Print};
 use super::sorter::{Sorted, Sorter};
 use super::{Progress, TargetReport, Verification, scratch_error};
 use crate::EngineError;
+use crate::checkpoint::safe_offset;
 use crate::client::{Bound, Client, ClientError};
 use crate::control::Sources;
 use crate::inspect::letters::for_each_letter;
 use crate::inspect::{Stretch, stretches};
 use crate::plan::{Clients, Plan};
-use crate::route::{Failure, Outlet, Router};
+use crate::route::{Failure, Outlet, Router, Sample};
 use crate::worker::{HeaderList, body_of, route_view};
 
 /// A source record that has a dead letter.
@@ -116,6 +117,10 @@ impl Outlet for Collector<'_> {
         self.push(route, output.topic, Some(print), output.value.is_none());
     }
 
+    fn aggregate(&mut self, _: usize, _: &Sample) {
+        unreachable!("a route that aggregates is unverifiable, and is not run");
+    }
+
     fn fail(&mut self, route: usize, _: Failure) {
         self.push(route, None, None, false);
     }
@@ -151,14 +156,19 @@ impl Audit {
         let reads_clock = |route: usize| pipeline.program.plan(route).reads_clock;
         let routes = 0..pipeline.routes.len();
         let is_unverifiable = |&route: &usize| {
-            reads_clock(route) || (pipeline.routes[route].otherwise && routes.clone().any(reads_clock))
+            reads_clock(route)
+                || pipeline.routes[route].aggregate.is_some()
+                || (pipeline.routes[route].otherwise && routes.clone().any(reads_clock))
         };
         Ok(Self {
             report: Verification {
                 unverifiable: routes.clone().filter(is_unverifiable).collect(),
                 ..Verification::default()
             },
-            committed: committed.into_iter().map(|(partition, committed)| (partition, committed.offset)).collect(),
+            committed: committed
+                .into_iter()
+                .map(|(partition, committed)| (partition, safe_offset(&committed)))
+                .collect(),
             seed: source.host.random(),
             targets: BTreeMap::new(),
             habits: Vec::new(),

@@ -31,7 +31,7 @@ pub type Progress = Box<dyn FnMut(&'static str, u64, u64) + Send>;
 #[derive(Debug, Default)]
 pub struct Verification {
     pub targets: Vec<TargetReport>,
-    /// Routes whose result depends on the time of processing.
+    /// Routes that aggregate, or whose result depends on the time of processing.
     pub unverifiable: Vec<usize>,
     /// Records whose rules fail today, and which have no dead letter.
     pub failing: u64,

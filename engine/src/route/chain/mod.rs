@@ -14,7 +14,7 @@ use weir_config::{MiddlewareEntry, Pipeline};
 use weir_dsl::{Matching, Output, Program, Record};
 
 use self::stage::Stage;
-use super::{Failure, Outlet};
+use super::{Failure, Outlet, Sample};
 use crate::metrics::MiddlewareCounters;
 
 pub struct Chain {
@@ -189,6 +189,12 @@ impl<O: Outlet> Outlet for Chained<'_, O> {
         } else {
             self.chain.run(route, self.source, output, self.now_ms, self.outlet);
         }
+    }
+
+    /// Middleware is for a window's results, and not for what goes into it.
+    #[inline]
+    fn aggregate(&mut self, route: usize, sample: &Sample) {
+        self.outlet.aggregate(route, sample);
     }
 
     #[inline]

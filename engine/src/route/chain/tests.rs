@@ -26,6 +26,10 @@ impl Outlet for Shown {
         self.0.push(format!("{} {:?} {content}{headers}", output.topic.unwrap_or("own"), output.partition));
     }
 
+    fn aggregate(&mut self, _: usize, _: &crate::route::Sample) {
+        self.0.push("aggregated".into());
+    }
+
     fn fail(&mut self, _: usize, failure: Failure) {
         self.0.push(format!("{}: {}", failure.kind.as_str(), failure.message));
     }

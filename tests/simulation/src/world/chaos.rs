@@ -14,12 +14,21 @@ use crate::runtime::{between, journal, millis, now, random_stream, seconds, slee
 ///
 /// `prepare` sees the world before anything runs in it.
 pub async fn chaos(prepare: impl FnOnce(&World)) {
+    run(false, prepare).await;
+}
+
+/// The same, with one more route, which aggregates.
+pub async fn chaos_with_windows() {
+    run(true, |_| {}).await;
+}
+
+async fn run(has_windows: bool, prepare: impl FnOnce(&World)) {
     let random = &mut random_stream("plan");
     // A few kinds of fault, each striking often, reach states that an even mix of them all does not.
     let is_harsh = random.u8(..5) < 3;
     let harsh = Fault::HARSH.into_iter().filter(|_| is_harsh);
     let faults: Vec<_> = Fault::GENTLE.into_iter().chain(harsh).filter(|_| random.u8(..5) < 2).collect();
-    let mut setup = Setup::random(random);
+    let mut setup = Setup { has_windows, ..Setup::random(random) };
     if faults.contains(&Fault::NewPartition) {
         pin_partitions(&mut setup);
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::routes::{Fate, route_name};
 use super::setup::{CHECKPOINTS, DEAD_LETTERS, SOURCE, Setup};
+use super::tally::{TALLY, Tally};
 use crate::kafka::{Batch, Event, Record, TopicPartition};
 
 /// A record's number. The writer counts up, so within a source partition numbers give the order.
@@ -31,6 +32,7 @@ pub struct Checker {
     /// What each producer has written to a partition in a transaction that has not ended.
     undecided: BTreeMap<(TopicPartition, i64), Vec<Batch>>,
     commits: BTreeMap<TopicPartition, i64>,
+    pub tally: Tally,
     is_disturbed: bool,
     has_gap: bool,
 
@@ -46,6 +48,7 @@ impl Checker {
             newest: BTreeMap::new(),
             undecided: BTreeMap::new(),
             commits: BTreeMap::new(),
+            tally: Tally::default(),
             is_disturbed: false,
             has_gap: false,
 
@@ -75,6 +78,9 @@ impl Checker {
     pub fn expect(&mut self, source: &TopicPartition, batch: &Batch) {
         for (offset, original) in batch.consumed() {
             let id = id_of(&original).expect("a source record has a number");
+            if self.setup.has_windows {
+                self.tally.expect(source.index, offset, &original);
+            }
             for (index, route) in self.setup.routes.iter().enumerate() {
                 let Some(fate) = route.fate(&route_name(index), &original, (source.index, self.setup.partitions))
                 else {
@@ -119,6 +125,8 @@ impl Checker {
                 let earlier = self.commits.insert(partition.clone(), offset).unwrap_or(0);
                 if offset != earlier {
                     self.check_position("commit", partition, offset);
+                    let open = self.tally.first_owed(partition.index).filter(|&open| open < offset);
+                    assert_eq!(open, None, "the commit of {partition} at {offset} passes a window that is not written");
                     let may_go_back = self.is_disturbed || self.has_gap;
                     assert!(
                         offset > earlier || may_go_back,
@@ -145,6 +153,7 @@ impl Checker {
                         self.check_position("checkpoint", &source, offset);
                     }
                 }
+                TALLY => self.tally.read(&record, self.may_repeat()),
                 DEAD_LETTERS => self.read_letter(record),
                 _ => self.read_output(target, &record),
             }

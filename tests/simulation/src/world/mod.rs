@@ -6,13 +6,14 @@ mod faults;
 mod instance;
 mod routes;
 mod setup;
+mod tally;
 mod writer;
 
 use std::cell::{RefCell, RefMut};
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use chaos::chaos;
+pub use chaos::{chaos, chaos_with_windows};
 pub use checker::Checker;
 pub use instance::Instance;
 pub use routes::{Route, Rule, Target, route_name};

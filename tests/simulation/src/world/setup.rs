@@ -23,6 +23,8 @@ pub struct Setup {
     pub brokers: i32,
     pub partitions: i32,
     pub routes: Vec<Route>,
+    /// Whether a last route aggregates.
+    pub has_windows: bool,
     pub exactly_once: bool,
     pub cores: usize,
     pub memory_bytes: usize,
@@ -50,6 +52,7 @@ impl Default for Setup {
             brokers: 3,
             partitions: 2,
             routes: vec![Route::new(Rule::Mirror)],
+            has_windows: false,
             exactly_once: false,
             cores: 1,
             memory_bytes: 256 << 20,
@@ -112,6 +115,9 @@ impl Setup {
             if self.diverts_in_outages {
                 text += "on_outage = 'dlq'\n";
             }
+        }
+        if self.has_windows {
+            text += &super::tally::route_toml(target.name());
         }
         let mut pipeline =
             weir_config::parse(&text, Path::new(""), &|_| None).unwrap_or_else(|error| panic!("{error}"));

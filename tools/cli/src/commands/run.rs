@@ -11,6 +11,7 @@ use indicatif::ProgressFinish;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use weir_config::{Http, Pipeline};
+use weir_engine::metrics::RouteCounters;
 use weir_engine::{Engine, Extent, Options, Summary};
 
 use crate::exit::{Exit, Outcome, UsageError};
@@ -155,10 +156,12 @@ fn describe(engine: &Engine, Summary { counters }: &Summary, started: Instant) -
     let routes = pipeline.routes.iter().zip(&counters.routes).map(|(route, counters)| {
         let (bad, letters) = (counters.bad.values().sum::<u64>(), counters.dead_letters);
         let name = route.name.escape_debug();
-        format!(
-            "  {name}: {} delivered, {} filtered, {bad} bad, {letters} dead-lettered\n",
-            counters.delivered, counters.filtered
-        )
+        let RouteCounters { routed, delivered, filtered, late, .. } = counters;
+        let written = match route.aggregate {
+            Some(_) => format!("{delivered} results, {routed} aggregated, {late} late"),
+            None => format!("{delivered} delivered"),
+        };
+        format!("  {name}: {written}, {filtered} filtered, {bad} bad, {letters} dead-lettered\n")
     });
     let seconds = started.elapsed().as_secs_f64();
     format!("Read {} records in {seconds:.1} s.\n{}", counters.consumed(), routes.collect::<String>())

@@ -57,7 +57,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
         Some(count) => trial.read_sample(&weir_engine::sample(&pipeline, count as usize)?),
         None => trial.read_lines(arguments.envelope),
     };
-    match ending {
+    match ending.and_then(|()| trial.close_windows()) {
         Err(Stop::Input(cause)) => Err(UsageError(format!("cannot read standard input: {cause}")).into()),
         Err(Stop::Output(cause)) => terminal::unless_closed(Err(cause)).map(|()| trial.status()),
         Ok(()) => Ok(trial.finish(arguments.sample.is_none() && !arguments.envelope)),
@@ -72,25 +72,53 @@ enum Stop {
 struct Trial<'a> {
     pipeline: &'a Pipeline,
     rehearsal: Rehearsal<'a>,
-    output: Vec<u8>,
     records: i64,
+    printed: Printed,
+}
+
+#[derive(Default)]
+struct Printed {
+    /// What has yet to be flushed.
+    text: Vec<u8>,
     written: u64,
     errors: u64,
     /// Some line was not JSON, as happens to every line of a document that is pretty-printed.
     met_invalid_json: bool,
 }
 
+impl Printed {
+    /// A window's result has no line and no source.
+    fn add(&mut self, route: &str, verdict: Verdict, number: Option<u64>, source: Option<&Record>) {
+        let mut line = Line::start(&mut self.text);
+        match verdict {
+            Verdict::Written { topic, partition, record } => {
+                self.written += 1;
+                line.text("route", route);
+                line.text("topic", topic);
+                match partition {
+                    Partition::Auto => {}
+                    Partition::Next => line.text("partitioner", "round_robin"),
+                    Partition::Exact(partition) => line.number("partition", partition),
+                    Partition::Modulo(number) => line.number("partition_modulo", number),
+                }
+                line.content(&record);
+            }
+            Verdict::Failed { kind, message } => {
+                self.met_invalid_json |= kind == FailureKind::InvalidJson;
+                self.errors += 1;
+                number.into_iter().for_each(|number| line.number("line", number));
+                line.text("route", route);
+                line.text("error", message);
+            }
+        }
+        source.into_iter().for_each(|source| line.source(source));
+        line.finish();
+    }
+}
+
 impl<'a> Trial<'a> {
     fn new(pipeline: &'a Pipeline) -> Self {
-        Self {
-            pipeline,
-            rehearsal: Rehearsal::new(pipeline),
-            output: Vec::new(),
-            records: 0,
-            written: 0,
-            errors: 0,
-            met_invalid_json: false,
-        }
+        Self { pipeline, rehearsal: Rehearsal::new(pipeline), records: 0, printed: Printed::default() }
     }
 
     fn read_lines(&mut self, as_envelopes: bool) -> Result<(), Stop> {
@@ -115,7 +143,7 @@ impl<'a> Trial<'a> {
                 },
                 Content::Text(value) => self.route(number, &Record { value: Some(value), ..bare }, false),
             }
-            if self.output.len() >= OUTPUT_BYTES_HELD || lines.may_wait() {
+            if self.printed.text.len() >= OUTPUT_BYTES_HELD || lines.may_wait() {
                 self.flush()?;
             }
         }
@@ -139,48 +167,34 @@ impl<'a> Trial<'a> {
     fn route(&mut self, number: u64, source: &Record, shows_source: bool) {
         self.records += 1;
         self.rehearsal.route(source, None, |route, verdict| {
-            let route = &self.pipeline.routes[route].name;
-            let mut line = Line::start(&mut self.output);
-            match verdict {
-                Verdict::Written { topic, partition, record } => {
-                    self.written += 1;
-                    line.text("route", route);
-                    line.text("topic", topic);
-                    match partition {
-                        Partition::Auto => {}
-                        Partition::Next => line.text("partitioner", "round_robin"),
-                        Partition::Exact(partition) => line.number("partition", partition),
-                        Partition::Modulo(number) => line.number("partition_modulo", number),
-                    }
-                    line.content(&record);
-                }
-                Verdict::Failed { kind, message } => {
-                    self.met_invalid_json |= kind == FailureKind::InvalidJson;
-                    self.errors += 1;
-                    line.number("line", number);
-                    line.text("route", route);
-                    line.text("error", message);
-                }
-            }
-            if shows_source {
-                line.source(source);
-            }
-            line.finish();
+            let source = Some(source).filter(|_| shows_source);
+            self.printed.add(&self.pipeline.routes[route].name, verdict, Some(number), source);
         });
+    }
+
+    /// Prints the results of all windows, which end with the input.
+    fn close_windows(&mut self) -> Result<(), Stop> {
+        let late = self.rehearsal.close_windows(None, |route, verdict| {
+            self.printed.add(&self.pipeline.routes[route].name, verdict, None, None);
+        });
+        if late > 0 {
+            terminal::note(format_args!("warning: late records, which count in no result: {late}"));
+        }
+        self.flush()
     }
 
     /// Reports a line that is no record at all.
     fn refuse(&mut self, number: u64, problem: &str) {
-        self.errors += 1;
-        let mut line = Line::start(&mut self.output);
+        self.printed.errors += 1;
+        let mut line = Line::start(&mut self.printed.text);
         line.number("line", number);
         line.text("error", problem);
         line.finish();
     }
 
     fn flush(&mut self) -> Result<(), Stop> {
-        io::stdout().write_all(&self.output).map_err(Stop::Output)?;
-        self.output.clear();
+        io::stdout().write_all(&self.printed.text).map_err(Stop::Output)?;
+        self.printed.text.clear();
         Ok(())
     }
 
@@ -188,13 +202,16 @@ impl<'a> Trial<'a> {
         if self.records > 0 {
             self.rehearsal.warn_of_unmatched_statements();
         }
-        if read_plain_values && self.met_invalid_json {
+        if read_plain_values && self.printed.met_invalid_json {
             terminal::note("note: each line must be one whole JSON value; `jq -c .` rewrites a document that way");
         }
         // Silence would leave a person wondering whether anything ran. A script has no use for the count.
         if io::stderr().is_terminal() {
-            terminal::note(format_args!("{} read, {} written, {} failed", self.records, self.written, self.errors));
-            if read_plain_values && self.records > 0 && self.written + self.errors == 0 {
+            terminal::note(format_args!(
+                "{} read, {} written, {} failed",
+                self.records, self.printed.written, self.printed.errors
+            ));
+            if read_plain_values && self.records > 0 && self.printed.written + self.printed.errors == 0 {
                 terminal::note("note: no route took a record; if the lines hold `key` and `value`, add --envelope");
             }
         }
@@ -202,6 +219,6 @@ impl<'a> Trial<'a> {
     }
 
     fn status(&self) -> Exit {
-        if self.errors == 0 { Exit::Done } else { Exit::BadRecords }
+        if self.printed.errors == 0 { Exit::Done } else { Exit::BadRecords }
     }
 }

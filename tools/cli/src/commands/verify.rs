@@ -72,11 +72,10 @@ fn describe(pipeline: &Pipeline, verification: &Verification) -> Result<String, 
         }
     }
     for &route in &verification.unverifiable {
-        writeln!(
-            text,
-            "Route {:?} is unverifiable: its result depends on the time of processing.",
-            pipeline.routes[route].name
-        )?;
+        let route = &pipeline.routes[route];
+        let reason =
+            if route.aggregate.is_some() { "it aggregates" } else { "its result depends on the time of processing" };
+        writeln!(text, "Route {:?} is unverifiable: {reason}.", route.name)?;
     }
     if verification.failing > 0 {
         writeln!(text, "{} records fail today's rules and have no dead letter.", verification.failing)?;

@@ -5,6 +5,7 @@ mod manual;
 mod middleware;
 mod test_command;
 mod try_command;
+mod windows;
 
 use std::fs::{self, File};
 use std::process::Command;

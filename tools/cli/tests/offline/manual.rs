@@ -9,6 +9,7 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 const REFERENCE: &str = include_str!("../../../../docs/CONFIG_REFERENCE.md");
 const EXAMPLES: &str = include_str!("../../../../docs/EXAMPLES.md");
 const MIDDLEWARE: &str = include_str!("../../../../docs/MIDDLEWARE.md");
+const WINDOWS: &str = include_str!("../../../../docs/WINDOWS.md");
 
 /// The name and text of each example.
 fn examples() -> Vec<(String, String)> {
@@ -42,7 +43,7 @@ fn every_example_passes_check_and_its_tests_without_a_warning() {
 #[test]
 fn excerpts_come_from_the_examples() {
     let examples = examples();
-    for excerpt in [EXAMPLES, MIDDLEWARE].into_iter().flat_map(|page| blocks(page, "```toml\n")) {
+    for excerpt in [EXAMPLES, MIDDLEWARE, WINDOWS].into_iter().flat_map(|page| blocks(page, "```toml\n")) {
         assert!(examples.iter().any(|(_, text)| text.contains(excerpt)), "{excerpt}");
     }
 }
@@ -65,6 +66,7 @@ fn commands_print_what_the_manual_shows() {
     replay(REFERENCE, &Folder::new());
     replay(EXAMPLES, &example_folder());
     replay(MIDDLEWARE, &example_folder());
+    replay(WINDOWS, &example_folder());
 }
 
 #[test]

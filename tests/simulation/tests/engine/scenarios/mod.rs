@@ -8,6 +8,7 @@ mod policies;
 mod positions;
 mod producing;
 mod transactions;
+mod windows;
 
 use std::cell::Cell;
 use std::rc::Rc;

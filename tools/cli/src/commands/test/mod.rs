@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use weir_config::{Pipeline, Test};
 
 use crate::exit::{Exit, Outcome, UsageError};
-use crate::rehearsal::Rehearsal;
+use crate::rehearsal::{Rehearsal, Verdict};
 use crate::{envelope, terminal};
 use compare::Actual;
 
@@ -42,8 +42,11 @@ pub fn run(arguments: &Arguments) -> Outcome {
 /// The lines that show how the result differs from what is expected.
 fn run_test(pipeline: &Pipeline, rehearsal: &mut Rehearsal, test: &Test) -> Vec<String> {
     let mut actual = Vec::new();
-    envelope::with_record(&test.input, &envelope::bare_record(envelope::default_topic(pipeline), 0), |record| {
-        rehearsal.route(record, test.now_ms, |route, verdict| actual.push(Actual::new(route, &verdict)));
-    });
+    let mut observe = |route, verdict: Verdict| actual.push(Actual::new(route, &verdict));
+    for (offset, input) in (0..).zip(&test.inputs) {
+        let bare = envelope::bare_record(envelope::default_topic(pipeline), offset);
+        envelope::with_record(input, &bare, |record| rehearsal.route(record, test.now_ms, &mut observe));
+    }
+    rehearsal.close_windows(test.now_ms, observe);
     compare::all(pipeline, &test.output, actual)
 }

@@ -1,0 +1,3 @@
+//! What outlasts a record.
+
+pub mod windows;

@@ -139,3 +139,21 @@ choice! {
     /// Which time puts a record in its window.
     WindowTime { Record = "record", Processing = "processing", }
 }
+
+choice! {
+    /// What the value of a record for a collector is, and so how it travels.
+    CollectorFormat {
+        /// A JSON object, which becomes the fields of a typed record.
+        Typed = "typed",
+        /// Any bytes, in an envelope of their own.
+        Raw = "raw",
+        /// A line in a batch of lines.
+        Ndjson = "ndjson",
+        /// A typed record's own bytes, as a listener with `msgpack` keeps them.
+        Msgpack = "msgpack",
+    }
+}
+
+choice! {
+    CollectorCompression { None = "none", Zstd = "zstd", }
+}

@@ -8,7 +8,7 @@ use std::time::Duration;
 use regex::Regex;
 use weir_dsl::{Program, TopicSource};
 
-use crate::{Aggregate, Codec, MiddlewareEntry, Sasl, Tls};
+use crate::{Aggregate, Codec, Collector, Listeners, MiddlewareEntry, Sasl, Tls};
 use crate::{Compression, Delivery, Format, JsonMode, OnError, OnGap, OnOutage, Partitioner, Runtime, Tombstones};
 
 /// Everything that one config file says.
@@ -19,8 +19,12 @@ pub struct Pipeline {
     pub delivery: Delivery,
     /// In the order of the file. Other parts name a cluster by its index here.
     pub clusters: Vec<Cluster>,
+    /// Where the file has none, it has [`Topics::None`] and the cluster of the dead letters.
     pub source: Source,
-    /// In the order of the file; never empty.
+    pub listeners: Listeners,
+    /// In the order of the file.
+    pub collectors: Vec<Collector>,
+    /// In the order of the file, and then the direct ones; never empty.
     pub routes: Vec<Route>,
     /// The compiled rules. It numbers routes as `routes` does.
     pub program: Arc<Program>,
@@ -46,9 +50,15 @@ impl Pipeline {
         self.routes.iter().enumerate().filter_map(|(index, route)| Some((index, route.aggregate.as_ref()?)))
     }
 
+    /// The cluster or the collector that a route sends to.
+    pub fn destination_name(&self, route: &Route) -> &str {
+        route.collector.map_or(&self.clusters[route.cluster].name, |collector| &self.collectors[collector].name)
+    }
+
     /// Whether the source takes this topic. A pattern never takes Kafka's own topics, nor this pipeline's.
     pub fn reads_topic(&self, topic: &str) -> bool {
         match &self.source.topics {
+            Topics::None => false,
             Topics::List(names) => names.iter().any(|name| name == topic),
             Topics::Pattern { include, exclude } => {
                 include.is_match(topic)
@@ -56,6 +66,7 @@ impl Pipeline {
                     && !topic.starts_with("__")
                     && topic != self.dlq.topic
                     && topic != self.checkpoints_topic()
+                    && (self.listeners.forward.is_none() || topic != self.batches_topic())
             }
         }
     }
@@ -64,6 +75,8 @@ impl Pipeline {
     /// cluster, and the topics that a pattern finds, can only be judged once connected.
     pub fn feeds_own_source(&self, route: usize) -> bool {
         if self.routes[route].cluster != self.source.cluster
+            || self.routes[route].is_direct
+            || self.routes[route].collector.is_some()
             || self.program.plan(route).topic > TopicSource::SourceTopic
         {
             return false;
@@ -73,6 +86,7 @@ impl Pipeline {
         }
         let target = |topic: &str| self.program.source_topic_target(route, topic);
         match &self.source.topics {
+            Topics::None => false,
             Topics::List(names) => names.iter().filter_map(|name| target(name)).any(|topic| names.contains(&topic)),
             Topics::Pattern { .. } => self.routes[route].topic == "{source.topic}",
         }
@@ -125,6 +139,8 @@ pub struct Source {
 
 #[derive(Clone, Debug)]
 pub enum Topics {
+    /// The pipeline is fed only from outside Kafka.
+    None,
     /// Never empty, and free of repeats.
     List(Vec<String>),
     /// Both match whole names. Ask [`Pipeline::reads_topic`], which also knows what is always skipped.
@@ -164,7 +180,7 @@ pub enum Start {
     Time(i64),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Route {
     pub name: String,
     pub cluster: usize,
@@ -183,6 +199,10 @@ pub struct Route {
     pub is_create_topic_given: bool,
     pub rate_limit: Option<RateLimit>,
     pub aggregate: Option<Aggregate>,
+    /// It sends to this collector and not to `cluster`, and its topic is only a name that records carry there.
+    pub collector: Option<usize>,
+    /// It is not in the file, and takes only records from outside Kafka that name their own topic.
+    pub is_direct: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

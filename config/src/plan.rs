@@ -5,7 +5,7 @@ use std::fmt;
 use weir_dsl::Tier;
 
 use crate::read::units::spell_duration;
-use crate::{Aggregate, Cluster, Partitioner, Pipeline, Route, Start, Tombstones, Topics, WindowTime};
+use crate::{Aggregate, Cluster, Collector, Partitioner, Pipeline, Route, Start, Tombstones, Topics, WindowTime};
 
 /// A label and its text, which is one line with no control characters.
 pub type PlanRow = (&'static str, String);
@@ -61,15 +61,14 @@ impl Pipeline {
         for cluster in &self.clusters {
             section.add("cluster", describe_cluster(cluster));
         }
-        let topics = match &self.source.topics {
-            Topics::List(names) => names.join(", "),
-            Topics::Pattern { include, exclude: None } => format!("topics matching {}", include.as_str()),
-            Topics::Pattern { include, exclude: Some(exclude) } => {
-                format!("topics matching {} but not {}", include.as_str(), exclude.as_str())
-            }
-        };
-        section.add("source", format!("{topics} on {}", self.clusters[self.source.cluster].name));
-        section.add("start", self.source.start);
+        if let Some(topics) = describe_topics(&self.source.topics) {
+            section.add("source", format!("{topics} on {}", self.clusters[self.source.cluster].name));
+            section.add("start", self.source.start);
+        }
+        for (name, address, tls) in self.listeners.endpoints() {
+            let security = tls.map_or("", |tls| if tls.client_ca_file.is_some() { ", mutual TLS" } else { ", TLS" });
+            section.add("listener", format!("{name} on {address}{security}"));
+        }
         section.add_unless_default("key_format", self.source.key_format);
         section.add_unless_default("value_format", self.source.value_format);
         section.add_unless_default("json", self.source.json);
@@ -83,7 +82,14 @@ impl Pipeline {
         let plan = self.program.plan(index);
         let mut section = PlanSection { title: format!("route {}", route.name), rows: Vec::new() };
         let creation = if route.create_topic { "" } else { ", never created by Weir" };
-        section.add("target", format!("{} on {}{creation}", route.topic, self.clusters[route.cluster].name));
+        let topic = if route.is_direct { "the topic that each record names" } else { &route.topic };
+        match route.collector.map(|collector| &self.collectors[collector]) {
+            None => section.add("target", format!("{topic} on {}{creation}", self.clusters[route.cluster].name)),
+            Some(Collector { name, address, tls, format, .. }) => {
+                let security = tls.as_ref().map_or("", |_| " with TLS");
+                section.add("target", format!("collector {name} at {address}{security}, as {format}"));
+            }
+        }
         if route.otherwise {
             section.add("otherwise", "takes what no other route's `when` chose");
         }
@@ -120,10 +126,22 @@ impl Pipeline {
     pub fn tier(&self, index: usize) -> Tier {
         let route = &self.routes[index];
         let keeps_batches = !route.otherwise
+            && route.collector.is_none()
             && route.tombstones == Tombstones::Keep
             && matches!(route.partitioner, Partitioner::Auto | Partitioner::Source);
         self.program.plan(index).tier.max(if keeps_batches { Tier::Verbatim } else { Tier::Walk })
     }
+}
+
+fn describe_topics(topics: &Topics) -> Option<String> {
+    Some(match topics {
+        Topics::None => return None,
+        Topics::List(names) => names.join(", "),
+        Topics::Pattern { include, exclude: None } => format!("topics matching {}", include.as_str()),
+        Topics::Pattern { include, exclude: Some(exclude) } => {
+            format!("topics matching {} but not {}", include.as_str(), exclude.as_str())
+        }
+    })
 }
 
 fn describe_tier(tier: Tier) -> String {

@@ -10,6 +10,7 @@ use weir_config::Pipeline;
 
 use crate::control::{Command, Control};
 use crate::host::{self, Platform};
+use crate::inlet::{Feeds, Inlet};
 use crate::metrics::{Counters, Phase, SharedStatus, Status};
 use crate::{EngineError, ErrorKind};
 
@@ -42,6 +43,7 @@ pub struct Summary {
 pub struct Engine {
     commands: UnboundedSender<Command>,
     status: SharedStatus,
+    inlet: Inlet,
     result: Shared<oneshot::Receiver<Result<Summary, EngineError>>>,
 }
 
@@ -56,12 +58,19 @@ impl Engine {
         let platform = platform.map_or_else(|| host::system(pipeline.engine.runtime), Ok).map_err(setup)?;
         let pipeline = Arc::new(pipeline);
         let ((commands, received), (finish, result)) = (unbounded(), oneshot::channel());
-        let engine = Self { commands, status: SharedStatus::new(pipeline.clone()), result: result.shared() };
+        let feeds = Feeds::new(&pipeline);
+        let engine = Self {
+            commands,
+            status: SharedStatus::new(pipeline.clone()),
+            inlet: feeds.inlet.clone(),
+            result: result.shared(),
+        };
 
         let (status, for_workers) = (engine.status.clone(), platform.clone());
         let main = async move |host| {
-            let control = Control { host, platform: for_workers, status };
+            let control = Control { host, platform: for_workers, status, feeds };
             let result = control.run(pipeline, extent, received).await;
+            control.feeds.inlet.close();
             let mut status = control.status.lock();
             status.phase = Phase::Stopped;
             // Nobody may be listening any more.
@@ -89,6 +98,11 @@ impl Engine {
     fn send(&self, command: Command) {
         // An engine that has ended has nothing to stop or reload.
         let _ = self.commands.unbounded_send(command);
+    }
+
+    /// The way in for records from outside Kafka. Loads are taken only while the pipeline has a listener or a direct route.
+    pub fn inlet(&self) -> &Inlet {
+        &self.inlet
     }
 
     pub fn status(&self) -> Status {

@@ -12,6 +12,7 @@ use crate::backlog::{self, Limits};
 use crate::broker::{Broker, Topics};
 use crate::contender::{Contender, Trial};
 use crate::dataset::Dataset;
+use crate::forward::{self, Script};
 use crate::process::{self, Cpus};
 use crate::results::{Field, Run};
 use crate::workload::{Condition, Workload};
@@ -24,6 +25,8 @@ pub struct Bench<'a> {
     broker: Broker,
     /// The last dataset that was written, and its topic.
     filled: Option<(Dataset, Topics)>,
+    /// The last frames that forwarders sent.
+    script: Option<Script>,
     pub failures: Vec<String>,
 }
 
@@ -33,7 +36,7 @@ impl<'a> Bench<'a> {
         eprintln!("Starting Kafka on CPU {}; contenders get CPU {}", cpus.broker, cpus.contender);
         process::pin(&[cpus.broker])?;
         let broker = Broker::start(workloads, &options.out)?;
-        Ok(Self { options, programs, cpus, broker, filled: None, failures: Vec::new() })
+        Ok(Self { options, programs, cpus, broker, filled: None, script: None, failures: Vec::new() })
     }
 
     /// Takes the contenders in turn, round after round, so that a slow spell of the machine falls on all alike.
@@ -60,7 +63,8 @@ impl<'a> Bench<'a> {
     }
 
     fn run(&mut self, workload: &Workload, contender: Contender) -> Result<Run> {
-        let needs_backlog = !matches!(workload.condition, Condition::Lines | Condition::FixedRate);
+        let needs_backlog =
+            !matches!(workload.condition, Condition::Lines | Condition::FixedRate | Condition::Forward(_));
         if let Some((_, old)) = self.filled.take_if(|(dataset, _)| !needs_backlog || dataset.source != workload.source)
         {
             self.broker.delete(&old)?;
@@ -74,6 +78,11 @@ impl<'a> Bench<'a> {
         self.broker.create(&trial.targets, &[])?;
         let run = match workload.condition {
             _ if contender == Contender::Floor => floor::measure(&self.broker, &trial, self.cpus.broker),
+            Condition::Forward(feed) => {
+                let script = self.script.take().filter(|script| script.suits(feed));
+                let script = script.map_or_else(|| Script::new(&dataset, workload.job, feed.is_typed), Ok)?;
+                forward::measure(&self.broker, self.script.insert(script), feed, &trial)
+            }
             Condition::Lines => lines::measure(&dataset, &trial),
             Condition::FixedRate => latency::measure(&self.broker, &dataset, &trial),
             _ => backlog::measure(&self.broker, &dataset, &trial, self.limits(&trial)),

@@ -46,6 +46,7 @@ impl Contender {
         match self {
             Self::Weir => true,
             _ if workload.job == Job::Windows => self == Self::Streams,
+            _ if matches!(workload.condition, Condition::Forward(_)) => false,
             // Scaling compares Weir with itself.
             Self::FranzGo | Self::Rdkafka => workload.group != "scaling",
             // It takes two connections for each partition, and keeps each record in its partition.
@@ -129,7 +130,7 @@ impl Trial<'_> {
         self.directory.join("log")
     }
 
-    fn file(&self, name: &str, content: String) -> Result<PathBuf> {
+    pub fn file(&self, name: &str, content: String) -> Result<PathBuf> {
         let path = self.directory.join(name);
         fs::write(&path, content)?;
         Ok(path)

@@ -10,6 +10,7 @@ mod contender;
 mod dataset;
 mod document;
 mod floor;
+mod forward;
 mod latency;
 mod lines;
 mod process;
@@ -35,7 +36,7 @@ use crate::results::Results;
 #[derive(Parser)]
 #[command(bin_name = "cargo perf")]
 pub struct Options {
-    /// Workloads by name, or the groups main, width, scaling, latency and all
+    /// Workloads by name, or the groups main, width, scaling, forward, latency and all
     #[arg(short, long, value_delimiter = ',', default_value = "main")]
     workloads: Vec<String>,
     /// The programs to measure [default: all]

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::message::{BorrowedMessage, Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use crate::broker::{Broker, TIMEOUT, Topics};
@@ -90,13 +90,17 @@ pub fn reader(broker: &Broker, topics: &Topics, reports_ends: bool) -> Result<Ba
 
 /// Shows `checker` every record in `topics`.
 pub fn read_all(broker: &Broker, topics: &Topics, checker: &mut Checker) -> Result<()> {
+    for_each(broker, topics, |record| checker.record(record).map(drop))
+}
+
+pub fn for_each(broker: &Broker, topics: &Topics, mut visit: impl FnMut(&BorrowedMessage) -> Result<()>) -> Result<()> {
     let consumer = reader(broker, topics, true)?;
     let mut unfinished = topics.names.len() * topics.partitions;
     let deadline = Instant::now() + 5 * TIMEOUT;
     while unfinished > 0 {
         match consumer.poll(Duration::from_millis(100)) {
             Some(Err(KafkaError::PartitionEOF(_))) => unfinished -= 1,
-            Some(record) => drop(checker.record(&record?)?),
+            Some(record) => visit(&record?)?,
             None => ensure!(Instant::now() < deadline, "{unfinished} partitions could not be read to their end"),
         }
     }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::document::{SHOPS, Shape};
+use crate::forward::Feed;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +36,8 @@ pub enum Condition {
     FixedRate,
     /// Records come from a file of JSON Lines instead of a broker.
     Lines,
+    /// Records come from forwarders instead of a broker.
+    Forward(Feed),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -80,6 +83,7 @@ pub fn all() -> Vec<Workload> {
     };
     let lz4 = Source { codec: "lz4", ..plain };
     let half = Source { scale: 0.5, ..plain };
+    let feed = |is_typed, connections, window| Forward(Feed { is_typed, connections, window });
     let table = [
         ("main", "copy", plain, Copy, Default),
         ("main", "header", plain, Header, Default),
@@ -112,6 +116,11 @@ pub fn all() -> Vec<Workload> {
         ("width", "escapes", Source { shape: Shape::Escapes, ..half }, Filter, Default),
         ("width", "try", half, Redact, Lines),
         ("scaling", "10x-backlog", Source { scale: 10.0, ..lz4 }, Filter, Default),
+        ("forward", "raw-1", plain, Copy, feed(false, 1, 64)),
+        ("forward", "raw-1-wide", plain, Copy, feed(false, 1, 4096)),
+        ("forward", "raw-500", plain, Copy, feed(false, 500, 64)),
+        ("forward", "typed-1", plain, Filter, feed(true, 1, 64)),
+        ("forward", "typed-500", plain, Filter, feed(true, 500, 64)),
         ("latency", "latency", plain, Filter, FixedRate),
     ];
     Vec::from(table.map(|(group, name, source, job, condition)| Workload {

@@ -7,6 +7,7 @@ mod dead_letters;
 mod exactly_once;
 mod fetching;
 mod fidelity;
+mod forward;
 mod gaps;
 mod groups;
 mod harness;

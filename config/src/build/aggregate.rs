@@ -5,7 +5,7 @@ use std::time::Duration;
 use weir_dsl::{Plan, Span, TopicSource};
 
 use crate::error::code;
-use crate::keys::{AggregateKeys, RouteKeys};
+use crate::keys::{AggregateKeys, FileKeys, RouteKeys};
 use crate::read::{Field, Literal, Named, Reader};
 use crate::{Aggregate, OnError, Partitioner, WindowTime};
 
@@ -28,6 +28,15 @@ pub fn check_count(routes: &[RouteKeys], reader: &mut Reader) {
     if let Some(excess) = routes.iter().filter_map(|route| route.aggregate.given.clone()).nth(AGGREGATES_MAX) {
         let message = format!("a pipeline has at most {AGGREGATES_MAX} routes that aggregate");
         reader.refuse::<()>(code::LIMIT, excess, message, "share them among several pipelines");
+    }
+}
+
+/// An open window is rebuilt from the source after a crash, and what a listener has acknowledged cannot be read again.
+pub fn check_source(file: &FileKeys, routes: &[RouteKeys], reader: &mut Reader) {
+    let Some(listener) = file.listeners.get().and_then(|keys| keys.forward.given.clone()) else { return };
+    for aggregate in routes.iter().filter_map(|route| route.aggregate.given.clone()) {
+        let fix = "collect into a topic, and aggregate that in another pipeline";
+        reader.conflict("a route that a listener feeds cannot aggregate", aggregate, listener.clone(), fix);
     }
 }
 

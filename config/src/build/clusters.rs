@@ -3,7 +3,7 @@
 use weir_dsl::Diagnostic;
 
 use crate::error::{code, one_of, suggest};
-use crate::keys::{ClusterKeys, SaslKeys, SourceKeys, TlsKeys, TlsSetting, is_loopback};
+use crate::keys::{ClusterKeys, FileKeys, SaslKeys, TlsKeys, TlsSetting, is_loopback};
 use crate::read::{Field, Name, Named, Purpose, Reader, SecretFile};
 use crate::{AwsIam, AwsKeys, Cluster, Identity, Login, Mechanism, OAuth, Oidc, Sasl, Secret, Tls, TokenSource};
 
@@ -39,13 +39,27 @@ impl<'a> Clusters<'a> {
         clusters
     }
 
-    pub fn of_source(&self, source: &SourceKeys, reader: &mut Reader) -> Option<usize> {
-        if self.names.len() > 1 && !source.cluster.is_given() {
+    /// The cluster of all that names none: the source's, or with no source the dead letters'.
+    pub fn of_source(&self, file: &FileKeys, reader: &mut Reader) -> Option<usize> {
+        let (field, span, message) = if file.source.is_given() {
+            let source = file.source.get()?;
+            (
+                &source.cluster,
+                source.origin.span.clone(),
+                "there are several clusters, and [source] does not say which to read",
+            )
+        } else {
+            (
+                &file.dlq.get()?.cluster,
+                file.dlq.span(),
+                "there are several clusters and no [source], so [dlq] must say which takes dead letters",
+            )
+        };
+        if self.names.len() > 1 && !field.is_given() {
             let fix = format!("add `cluster`, with {}", one_of(self.names.iter().copied()));
-            let message = "there are several clusters, and [source] does not say which to read";
-            return reader.refuse(code::MISSING_KEY, source.origin.span.clone(), message, fix);
+            return reader.refuse(code::MISSING_KEY, span, message, fix);
         }
-        self.named_or(&source.cluster, (self.names.len() == 1).then_some(0), reader)
+        self.named_or(field, (self.names.len() == 1).then_some(0), reader)
     }
 
     /// The cluster that `field` names, or `default` where the file leaves it out.
@@ -70,10 +84,7 @@ impl<'a> Clusters<'a> {
 }
 
 fn cluster(name: &str, keys: &ClusterKeys, reader: &mut Reader) -> Option<Cluster> {
-    let tls = keys.tls.get().map(|setting| match setting {
-        TlsSetting::Enabled(enabled) => enabled.then(Tls::default),
-        TlsSetting::Files(keys) => Some(tls(keys, reader)),
-    });
+    let tls = keys.tls.get().map(|setting| tls_of(setting, reader));
     let sasl = keys.sasl.get().and_then(|keys| sasl(keys, reader));
     let mut cluster = Cluster {
         name: name.to_owned(),
@@ -98,6 +109,13 @@ fn cluster(name: &str, keys: &ClusterKeys, reader: &mut Reader) -> Option<Cluste
     Some(cluster)
 }
 
+pub fn tls_of(setting: &TlsSetting, reader: &mut Reader) -> Option<Tls> {
+    match setting {
+        TlsSetting::Enabled(enabled) => enabled.then(Tls::default),
+        TlsSetting::Files(keys) => Some(tls(keys, reader)),
+    }
+}
+
 fn tls(keys: &TlsKeys, reader: &mut Reader) -> Tls {
     let key_password = either(&keys.key_password, &keys.key_password_file, reader);
     let (certificate, key) = (&keys.cert_file, &keys.key_file);
@@ -118,7 +136,7 @@ fn tls(keys: &TlsKeys, reader: &mut Reader) -> Tls {
 }
 
 /// A secret from whichever of its two forms is given.
-fn either(inline: &Field<Secret>, file: &Field<SecretFile>, reader: &mut Reader) -> Field<Secret> {
+pub fn either(inline: &Field<Secret>, file: &Field<SecretFile>, reader: &mut Reader) -> Field<Secret> {
     if inline.is_given() && file.is_given() {
         reader.conflict("a secret is given both directly and as a file", file.span(), inline.span(), "keep one");
     }

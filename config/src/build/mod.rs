@@ -5,6 +5,8 @@
 mod aggregate;
 mod cases;
 mod clusters;
+mod collectors;
+mod listeners;
 mod middleware;
 mod routes;
 
@@ -24,13 +26,17 @@ pub use routes::{ROUTES_MAX, with_translation};
 pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
     let name = keys.name.get().map(|name| name.0.as_str());
     let clusters = Clusters::build(&keys.clusters, reader);
-    let source_cluster = keys.source.get().and_then(|source| clusters.of_source(source, reader));
-    let source = keys.source.get().and_then(|keys| source(keys, source_cluster, reader));
+    let source_cluster = clusters.of_source(keys, reader);
+    let source = source(keys, source_cluster, reader);
+    let collectors = collectors::build(keys, reader);
+    let listeners = listeners::build(keys, reader);
     let routes = routes::build(keys, &clusters, source_cluster, reader);
     let tests = cases::build(keys, &routes.names, reader);
     let retry = keys.retry.get().and_then(|keys| retry(keys, reader));
+    let has_source = keys.source.is_given();
     let dlq = keys.dlq.get().and_then(|keys| {
-        let cluster = clusters.named_or(&keys.cluster, source_cluster, reader);
+        let cluster =
+            if has_source { clusters.named_or(&keys.cluster, source_cluster, reader) } else { source_cluster };
         dlq(keys, name?, cluster?)
     });
     if let (Some(dlq), Some(source), Some(source_keys)) = (&dlq, &source, keys.source.get()) {
@@ -41,6 +47,8 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
         delivery: keys.delivery.value?,
         clusters: clusters.finish()?,
         source: source?,
+        listeners: listeners?,
+        collectors: collectors?,
         routes: routes.routes?,
         program: Arc::new(routes.program?),
         middleware: routes.middleware,
@@ -57,9 +65,10 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
     Some(pipeline)
 }
 
-fn source(keys: &SourceKeys, cluster: Option<usize>, reader: &mut Reader) -> Option<Source> {
+fn source(file: &FileKeys, cluster: Option<usize>, reader: &mut Reader) -> Option<Source> {
+    let keys = file.source.get()?;
     Some(Source {
-        topics: topics(keys, reader)?,
+        topics: if file.source.is_given() { topics(keys, reader)? } else { Topics::None },
         cluster: cluster?,
         start: keys.start.value?,
         on_gap: keys.on_gap.value?,

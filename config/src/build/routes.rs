@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use weir_dsl::{Diagnostic, Part, Plan, Program, RouteText, RuleDiagnostic, Settings, Span, TopicSource};
 
-use super::{Clusters, aggregate, middleware};
+use super::listeners::{Direct, direct_routes, feeds_routes};
+use super::{Clusters, aggregate, collectors, middleware};
 use crate::error::{code, one_of};
 use crate::keys::{FileKeys, RouteKeys};
 use crate::read::{Field, Literal, Reader, expand};
@@ -24,7 +25,12 @@ pub struct Routes {
 
 pub fn build(file: &FileKeys, clusters: &Clusters, source_cluster: Option<usize>, reader: &mut Reader) -> Routes {
     let Some(all) = file.routes.get().map(|routes| &routes.0[..]) else { return Routes::default() };
-    if all.is_empty() {
+    let direct = direct_routes(file, source_cluster);
+    if !feeds_routes(file) && (direct.is_empty() || !all.is_empty()) {
+        let fix = "add a `[source]` table with `topics` or `pattern`, or `[listeners.forward]`";
+        reader.refuse::<()>(code::MISSING_KEY, 0..0, "`source` is missing from the top level", fix);
+    }
+    if all.is_empty() && (direct.is_empty() || feeds_routes(file)) {
         let fix = "add a `[[routes]]` table with a `topic`";
         return reader.refuse(code::MISSING_KEY, file.routes.span(), "there is no route", fix).unwrap_or_default();
     }
@@ -33,9 +39,10 @@ pub fn build(file: &FileKeys, clusters: &Clusters, source_cluster: Option<usize>
         let fix = "let one route serve many topics, as in `topic = \"orders.{$tenant}\"`";
         return reader.refuse(code::LIMIT, excess.origin.span.clone(), message, fix).unwrap_or_default();
     }
-    let (program, middleware) = compile(file, all, reader);
-    let names = names(all, reader);
+    let (program, middleware) = compile(file, all, &direct, reader);
+    let names = names(all, &direct, reader);
     aggregate::check_count(all, reader);
+    aggregate::check_source(file, all, reader);
     let targets: Vec<_> = all.iter().map(|keys| clusters.named_or(&keys.cluster, source_cluster, reader)).collect();
     if file.delivery.value == Some(Delivery::ExactlyOnce) {
         check_one_target(file, all, &targets, reader);
@@ -47,13 +54,26 @@ pub fn build(file: &FileKeys, clusters: &Clusters, source_cluster: Option<usize>
         if let Some(cluster) = targets[index].and_then(|target| clusters.get(target)) {
             check_codec(keys, &cluster.codecs, reader);
         }
-        routes.push(route(keys, names[index].clone(), targets[index], plan, reader));
+        if !keys.topic.is_given() && !keys.collector.is_given() {
+            let (message, fix) = ("`topic` is missing from [[routes]]", "add `topic`: the target topic");
+            reader.refuse::<()>(code::MISSING_KEY, keys.origin.span.clone(), message, fix);
+        }
+        let collector = collectors::of_route(file, keys, reader);
+        routes.push(
+            route(keys, names[index].clone(), targets[index], plan, reader).map(|route| Route { collector, ..route }),
+        );
     }
+    routes.extend(direct.iter().map(Direct::route));
     Routes { names, routes: routes.into_iter().collect(), program, middleware }
 }
 
 fn text(field: &Field<Literal>) -> Option<&str> {
     field.get().map(|literal| literal.0.as_str())
+}
+
+/// For a collector, records keep their source's topic unless the route names another.
+fn topic_of(keys: &RouteKeys) -> Option<&str> {
+    text(&keys.topic).or(keys.collector.is_given().then_some(Direct::TOPIC))
 }
 
 fn route(
@@ -64,7 +84,7 @@ fn route(
     reader: &mut Reader,
 ) -> Option<Route> {
     let aggregate = aggregate::build(keys, plan, reader);
-    let topic = text(&keys.topic)?;
+    let topic = topic_of(keys)?;
     Some(Route {
         name: name?,
         cluster: cluster?,
@@ -81,6 +101,8 @@ fn route(
         is_create_topic_given: keys.create_topic.is_given(),
         rate_limit: keys.rate_limit.value,
         aggregate,
+        collector: None,
+        is_direct: false,
     })
 }
 
@@ -88,10 +110,14 @@ pub fn is_template(topic: &str) -> bool {
     topic.match_indices('{').any(|(position, _)| !topic[..position].ends_with('$'))
 }
 
-fn names(all: &[RouteKeys], reader: &mut Reader) -> Vec<Option<String>> {
+fn names(all: &[RouteKeys], direct: &[Direct], reader: &mut Reader) -> Vec<Option<String>> {
     let mut first_uses: HashMap<String, Span> = HashMap::new();
     let mut name_once = |keys: &RouteKeys| {
         let (name, span) = name(keys, reader)?;
+        if direct.iter().any(|direct| direct.name == name) {
+            let fix = "give this route another `name`";
+            reader.refuse::<()>(code::REPEAT, span.clone(), "this name is that of a route which Weir adds itself", fix);
+        }
         if let Some(first) = first_uses.get(&name) {
             let fix = if keys.name.is_given() {
                 "rename one; dead letters and metrics tell routes apart by name"
@@ -111,6 +137,9 @@ fn name(keys: &RouteKeys, reader: &mut Reader) -> Option<(String, Span)> {
     if keys.name.is_given() {
         return Some((keys.name.get()?.0.clone(), keys.name.span()));
     }
+    if keys.collector.is_given() {
+        return Some((keys.collector.get()?.0.clone(), keys.collector.span()));
+    }
     let topic = text(&keys.topic)?;
     if is_template(topic) {
         let fix = "add `name = \"…\"`; dead letters and metrics tell routes apart by name";
@@ -126,7 +155,12 @@ fn name(keys: &RouteKeys, reader: &mut Reader) -> Option<(String, Span)> {
 }
 
 /// Compiles whatever was read, with stand-ins for the rest, so that rules are checked beside other mistakes.
-fn compile(file: &FileKeys, all: &[RouteKeys], reader: &mut Reader) -> (Option<Program>, Vec<MiddlewareEntry>) {
+fn compile(
+    file: &FileKeys,
+    all: &[RouteKeys],
+    direct: &[Direct],
+    reader: &mut Reader,
+) -> (Option<Program>, Vec<MiddlewareEntry>) {
     let aggregated = all.iter().map(aggregate::expressions);
     let aggregated: Vec<[Vec<_>; 2]> =
         aggregated.map(|lists| lists.map(|list| list.into_iter().map(|(_, text, _)| text).collect())).collect();
@@ -136,10 +170,11 @@ fn compile(file: &FileKeys, all: &[RouteKeys], reader: &mut Reader) -> (Option<P
         .map(|(keys, [group_by, metrics])| RouteText {
             when: text(&keys.when),
             transform: text(&keys.transform),
-            topic: text(&keys.topic).unwrap_or("missing"),
+            topic: topic_of(keys).unwrap_or("missing"),
             group_by,
             metrics,
         })
+        .chain(direct.iter().map(|_| RouteText { topic: Direct::TOPIC, ..RouteText::default() }))
         .collect();
     let source = file.source.get();
     let format = |format: Option<Format>| format.unwrap_or_default().into();
@@ -246,7 +281,10 @@ pub fn warn_of_targets(pipeline: &Pipeline, file: &FileKeys, reader: &mut Reader
     for (index, (route, keys)) in pipeline.routes.iter().zip(all).enumerate() {
         let (message, fix) = if pipeline.feeds_own_source(index) {
             ("this route would feed its own source", "write to another topic or cluster, or `exclude` the topic")
-        } else if route.cluster == pipeline.dlq.cluster && route.topic == pipeline.dlq.topic {
+        } else if route.collector.is_none()
+            && route.cluster == pipeline.dlq.cluster
+            && route.topic == pipeline.dlq.topic
+        {
             ("this is also the dead-letter topic, which gets unedited records", "give [dlq] a `topic` of its own")
         } else {
             continue;

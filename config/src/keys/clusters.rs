@@ -100,7 +100,7 @@ impl Setting for Brokers {
     }
 }
 
-fn parse_broker(address: &str) -> Option<Broker> {
+pub fn parse_broker(address: &str) -> Option<Broker> {
     let (host, port) = address.rsplit_once(':')?;
     let is_name = |host: &&str| {
         !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))

@@ -3,6 +3,8 @@
 mod aggregate;
 mod cases;
 mod clusters;
+mod collectors;
+mod listeners;
 mod middleware;
 mod values;
 
@@ -15,7 +17,9 @@ use crate::{RateLimit, Runtime, Start, Tombstones};
 
 pub use aggregate::AggregateKeys;
 pub use cases::{Base64, InputKeys, OutputKeys, PositionKeys, TestKeys};
-pub use clusters::{ClusterKeys, SaslKeys, TlsKeys, TlsSetting, is_loopback};
+pub use clusters::{ClusterKeys, SaslKeys, TlsKeys, TlsSetting, is_loopback, parse_broker};
+pub use collectors::CollectorKeys;
+pub use listeners::{ForwardKeys, ListenersKeys, ServerTlsKeys};
 pub use middleware::MiddlewareKeys;
 use values::{HmacKey, Listen, PipelineName};
 
@@ -25,6 +29,10 @@ pub const SECTIONS: &[&Section] = &[
     &TlsKeys::SECTION,
     &SaslKeys::SECTION,
     &SourceKeys::SECTION,
+    &ListenersKeys::SECTION,
+    &ForwardKeys::SECTION,
+    &ServerTlsKeys::SECTION,
+    &CollectorKeys::SECTION,
     &RouteKeys::SECTION,
     &AggregateKeys::SECTION,
     &MiddlewareKeys::SECTION,
@@ -93,9 +101,13 @@ section!(FileKeys, "the top level" {
     /// HMAC keys for `secret('NAME')` in rules, each as `NAME` or `NAME_file`.
     secrets: Named<HmacKey> = {},
     /// What to read, in a `[source]` table with `topics` or `pattern`.
-    source: SourceKeys = required,
+    source: SourceKeys = {},
+    /// Where records come in from outside Kafka, as in `[listeners.forward]`.
+    listeners: ListenersKeys = {},
+    /// Forward collectors that routes may send to, each in a table such as `[collectors.central]` with its `address`.
+    collectors: Named<CollectorKeys> = {},
     /// Where records go, each in a `[[routes]]` table with a `topic`.
-    routes: Tables<RouteKeys> = required,
+    routes: Tables<RouteKeys> = [],
     /// Steps that every outgoing record passes, in order, each in a `[[middleware]]` table.
     middleware: Tables<MiddlewareKeys> = [],
     /// How a failed request is tried again.
@@ -139,11 +151,13 @@ section!(SourceKeys, "[source]" {
 
 section!(RouteKeys, "[[routes]]" {
     /// The target topic. It may hold expressions, as in `{source.topic}.{$region}`.
-    topic: Literal = required,
+    topic: Literal,
     /// A unique name. The default is the topic, unless that is a template.
     name: Name,
     /// The target cluster. The default is the source's.
     cluster: Name,
+    /// Send to this entry of `[collectors]`, in place of a cluster.
+    collector: Name,
     /// The condition that a record must meet.
     when: Literal,
     /// Statements that edit the record, one a line.

@@ -1,5 +1,6 @@
 //! Text in, and a pipeline or its mistakes out.
 
+mod forward;
 mod mistakes;
 mod reference;
 mod secrets;

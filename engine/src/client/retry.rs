@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use weir_config::Retry;
 use weir_kafka::{Class, Code};
 
 use super::{Client, ClientError};
+use crate::host::Host;
 
 /// Even `backoff = "0ms"` must not spin.
 const BACKOFF_MIN: Duration = Duration::from_millis(5);
@@ -26,18 +28,22 @@ pub struct Trouble {
 
 impl Trouble {
     pub fn note(&mut self, client: &Client, cause: ClientError) {
-        let now = client.host.now();
+        self.note_on(&*client.host, client.retry, cause);
+    }
+
+    /// Like [`Self::note`], for what is no cluster.
+    pub fn note_on(&mut self, host: &dyn Host, retry: Retry, cause: ClientError) {
+        let now = host.now();
         if cause.code().is_some_and(|code| code.is_busy()) && self.busy_answers < BUSY_ANSWERS_MAX {
             self.busy_answers += 1;
             self.not_before = Some(now + BUSY_BACKOFF);
             return;
         }
         if self.failures == 0 {
-            self.since_ms = client.host.epoch_ms();
+            self.since_ms = host.epoch_ms();
         }
-        let retry = client.retry;
         let backoff = retry.backoff.max(BACKOFF_MIN).saturating_mul(1 << self.failures.min(20));
-        let jitter = 0.8 + (client.host.random() % 200) as f64 / 1000.0;
+        let jitter = 0.8 + (host.random() % 200) as f64 / 1000.0;
         self.not_before = Some(now + backoff.min(retry.max_backoff.max(BACKOFF_MIN)).mul_f64(jitter));
         self.failures = self.failures.saturating_add(1);
         self.exhausted = self.failures >= retry.attempts;

@@ -49,6 +49,11 @@ pub struct NewTopic<'a> {
     pub settings: TopicSettings,
 }
 
+impl NewTopic<'_> {
+    /// Leaves the count to the cluster.
+    pub const DEFAULT_PARTITIONS: usize = 0;
+}
+
 impl Client {
     pub async fn topic_settings(&self, topic: &str) -> Result<TopicSettings, ClientError> {
         let request = |_| {
@@ -114,15 +119,16 @@ impl Client {
             .chain([("message.timestamp.type", "CreateTime")])
             .chain(timestamp_limits.iter().map(|&name| (name, unlimited.as_str())))
             .map(|(name, value)| CreatableTopicConfig::default().with_name(text(name)).with_value(Some(text(value))));
-        let creatable = CreatableTopic::default()
-            .with_name(text(topic.name))
-            .with_num_partitions(topic.partitions as i32)
-            .with_configs(settings.collect());
+        let creatable = CreatableTopic::default().with_name(text(topic.name)).with_configs(settings.collect());
         let request = |version| {
             // Asking for the cluster's default came with version 4.
             let replicas = if version < 4 { replicas.max(1) } else { replicas };
+            let partitions = match topic.partitions {
+                NewTopic::DEFAULT_PARTITIONS if version >= 4 => -1,
+                count => count.max(1) as i32,
+            };
             CreateTopicsRequest::default()
-                .with_topics(vec![creatable.with_replication_factor(replicas)])
+                .with_topics(vec![creatable.with_num_partitions(partitions).with_replication_factor(replicas)])
                 .with_timeout_ms(self.broker_timeout_ms())
                 .with_validate_only(validate_only)
         };

@@ -9,6 +9,7 @@ use weir_config::Cores;
 
 use super::session::Event;
 use crate::host::Platform;
+use crate::inlet::inlet_bytes;
 use crate::plan::Plan;
 use crate::worker::{Brief, Order, Worker};
 use crate::{EngineError, ErrorKind};
@@ -42,7 +43,16 @@ impl Crew {
                 "using fewer cores than `engine.cores`: each needs an allowed CPU and 32 MiB of `engine.memory`"
             );
         }
-        Self { hands: cpus.into_iter().map(|cpu| (cpu, None)).collect(), plan, platform, events, lease: None, alive: 0 }
+        // The inlet lives on one core.
+        let needed = if plan.pipeline.has_source() { cpus.len() } else { 1 };
+        Self {
+            hands: cpus.into_iter().take(needed).map(|cpu| (cpu, None)).collect(),
+            plan,
+            platform,
+            events,
+            lease: None,
+            alive: 0,
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -80,10 +90,12 @@ impl Crew {
         let (sender, orders) = unbounded();
         let _ = self.lease.map(|until| sender.unbounded_send(Order::Lease(until)));
         let events = self.events.clone();
+        let pipeline = &self.plan.pipeline;
+        let set_aside = if pipeline.has_source() && pipeline.has_inlet() { inlet_bytes(pipeline) } else { 0 };
         let brief = Brief {
             plan: self.plan.clone(),
             cpu,
-            memory_bytes: self.plan.pipeline.engine.memory_bytes / self.hands.len(),
+            memory_bytes: (pipeline.engine.memory_bytes - set_aside) / self.hands.len(),
             orders,
             notify: Box::new(move |notice| drop(events.unbounded_send(Event::Worker(notice)))),
         };

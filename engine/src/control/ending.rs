@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use weir_kafka::TopicPartition;
 
+use super::inlet::InletState;
 use super::session::{Outcome, Session};
 use super::startup::Prepared;
 use super::units::{State, UnitKey};
@@ -108,7 +109,8 @@ impl Session {
 
     pub(super) fn take_ending(&mut self, now: Instant) -> Option<Ending> {
         self.ending.as_ref().inspect(|ending| self.alarm.set(ending.deadline));
-        self.ending.take_if(|ending| self.units.is_empty() || now >= ending.deadline)
+        let is_drained = self.units.is_empty() && self.inlet == InletState::Closed;
+        self.ending.take_if(|ending| is_drained || now >= ending.deadline)
     }
 
     pub(super) async fn conclude(
@@ -155,19 +157,21 @@ impl Session {
     }
 
     fn drain_timeout_error(&self) -> Option<EngineError> {
-        let (partition, _) = self.units.values().flat_map(|unit| &unit.contents).next()?;
         let status = self.status.lock();
         let cause = status
             .outages
             .first()
             .map(|outage| format!(", because {} is failing: {}", status.describe(outage.subject), outage.cause));
-        let offset =
-            status.partitions.get(partition).and_then(|shown| shown.safe).map(|safe| format!(" from offset {safe}"));
-        let message = format!(
-            "the drain timed out (`engine.drain_timeout`){}; what was safe is committed, and the rest will be read again, such as {partition}{}",
-            cause.unwrap_or_default(),
-            offset.unwrap_or_default()
-        );
+        let rest = match self.units.values().flat_map(|unit| &unit.contents).next() {
+            Some((partition, _)) => {
+                let safe = status.partitions.get(partition).and_then(|shown| shown.safe);
+                let offset = safe.map(|safe| format!(" from offset {safe}")).unwrap_or_default();
+                format!("what was safe is committed, and the rest will be read again, such as {partition}{offset}")
+            }
+            None if self.inlet == InletState::Closed => return None,
+            None => "what was not acknowledged is for its senders to send again".to_owned(),
+        };
+        let message = format!("the drain timed out (`engine.drain_timeout`){}; {rest}", cause.unwrap_or_default());
         Some(EngineError::new(ErrorKind::DrainTimeout, message))
     }
 }
@@ -178,7 +182,7 @@ pub fn shares_seat(old: &Plan, new: &Plan) -> bool {
         let pipeline = &plan.pipeline;
         (
             pipeline.name.clone(),
-            plan.group_protocol(),
+            (plan.group_protocol(), plan.has_group()),
             pipeline.source.instance_id.clone(),
             plan.cluster_ids[pipeline.source.cluster].clone(),
         )

@@ -3,6 +3,7 @@
 
 mod crew;
 mod ending;
+mod inlet;
 mod membership;
 mod progress;
 mod session;
@@ -24,10 +25,11 @@ use weir_config::Pipeline;
 use membership::Seat;
 use session::Session;
 pub use sources::Sources;
-pub use startup::connect;
 use startup::{Prepared, prepare};
+pub use startup::{connect, require_source};
 
 use crate::host::{Host, Platform};
+use crate::inlet::Feeds;
 use crate::metrics::{Phase, SharedStatus};
 use crate::{EngineError, Extent};
 
@@ -40,6 +42,7 @@ pub struct Control {
     pub host: Rc<dyn Host>,
     pub platform: Arc<dyn Platform>,
     pub status: SharedStatus,
+    pub feeds: Feeds,
 }
 
 impl Control {
@@ -56,7 +59,10 @@ impl Control {
         let mut seat = new_seat(&prepared);
         loop {
             let plan = prepared.plan.clone();
-            self.status.lock().phase = Phase::Running;
+            // Otherwise it runs once its listeners do.
+            if !plan.pipeline.has_inlet() {
+                self.status.lock().phase = Phase::Running;
+            }
             let Some(next) = Session::new(self, prepared, seat.clone()).run(&mut commands).await? else {
                 return Ok(());
             };

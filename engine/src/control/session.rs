@@ -17,6 +17,7 @@ use weir_kafka::TopicPartition;
 
 use super::crew::Crew;
 use super::ending::{Ending, Reason};
+use super::inlet::InletState;
 use super::membership::{GroupEvent, Membership, Seat};
 use super::sources::{self, Sources};
 use super::startup::{Offsets, Prepared, prepare};
@@ -26,6 +27,7 @@ use crate::alarm::Alarm;
 use crate::client::{Client, ClientError, Committed, Trouble};
 use crate::commit::Committer;
 use crate::host::Host;
+use crate::inlet::{Feeds, check_listeners};
 use crate::metrics::{Outage, SharedStatus};
 use crate::plan::{Clients, Plan};
 use crate::worker::{Grant, Notice, Order, UnitId};
@@ -71,6 +73,8 @@ pub struct Session {
     pub(super) committer: Committer,
 
     pub(super) crew: Crew,
+    pub(super) feeds: Feeds,
+    pub(super) inlet: InletState,
     pub(super) wanted: BTreeMap<UnitKey, Contents>,
     pub(super) units: BTreeMap<UnitId, Unit>,
     pub(super) units_changed: bool,
@@ -111,11 +115,13 @@ impl Session {
             ends,
             next_refresh: now + plan.pipeline.source.refresh,
             is_refreshing: false,
-            group: plan.keeps_offsets().then_some(group),
+            group: plan.has_group().then_some(group),
             rejoins,
-            is_assigned: !plan.keeps_offsets(),
+            is_assigned: !plan.has_group(),
             committer: Committer::new(source, plan.pipeline.name.clone(), plan.authority()),
             crew: Crew::new(plan.clone(), control.platform.clone(), sender),
+            feeds: control.feeds.clone(),
+            inlet: InletState::Closed,
             wanted: BTreeMap::new(),
             units: BTreeMap::new(),
             units_changed: false,
@@ -202,7 +208,12 @@ impl Session {
                     .refuse_reload(EngineError::new(ErrorKind::Setup, "a run that stops by itself is not reloaded"));
             }
             Some(Command::Reload(pipeline)) => {
-                self.successor = Some(prepare(self.host.clone(), pipeline, self.plan.extent).boxed_local())
+                let (host, running) = (self.host.clone(), self.plan.clone());
+                let successor = async move {
+                    check_listeners(&host, &running.pipeline.listeners, &pipeline.listeners).await?;
+                    prepare(host, pipeline, running.extent).await
+                };
+                self.successor = Some(successor.boxed_local());
             }
             Some(Command::Stop) if self.ending.as_ref().is_some_and(Ending::is_stop) => self.hurry(),
             Some(Command::Stop) | None => self.end(Reason::Stop),
@@ -218,6 +229,8 @@ impl Session {
             Event::Worker(Notice::Report(report)) => self.handle_report(*report),
             Event::Worker(Notice::Halt(error)) => self.halt(error),
             Event::Worker(Notice::TopicReplaced) => self.next_refresh = self.host.now(),
+            Event::Worker(Notice::InletOpened) => self.handle_inlet_opened(),
+            Event::Worker(Notice::InletClosed) => self.inlet = InletState::Closed,
             Event::Worker(Notice::Exited) => self.crew.alive -= 1,
             Event::Group(GroupEvent::Assigned) => {
                 // Commits that the rebalance refused need not wait any longer.
@@ -254,6 +267,9 @@ impl Session {
             }
         }
         self.crew.dismiss();
+        if self.inlet == InletState::Open {
+            self.inlet = InletState::Closing;
+        }
         for (partition, _) in std::mem::take(&mut self.units).values().flat_map(|unit| &unit.contents) {
             self.committer.forget(partition);
         }
@@ -356,6 +372,7 @@ impl Session {
         }
         self.end_if_finished(now);
         self.reconcile(now);
+        self.reconcile_inlet();
         let member = self.group.as_ref().map(|group| group.seat.borrow().member.clone());
         if let Some(commit) = member.and_then(|member| self.committer.start(member, now, &mut self.alarm)) {
             self.start(commit.map(Outcome::Committed));

@@ -41,7 +41,7 @@ impl Sources {
         client.persist(attempt).await?;
         let mut sources = Self::default();
         sources.update(pipeline, &client.view());
-        if sources.topics.is_empty() {
+        if sources.topics.is_empty() && pipeline.has_source() {
             tracing::warn!("no topic matches the source's pattern yet");
         }
         Ok(sources)
@@ -108,8 +108,15 @@ impl Sources {
     /// The topics that routes write whatever the records hold, by cluster and name.
     pub fn targets(&self, plan: &Plan) -> BTreeMap<(usize, Arc<str>), TopicRole> {
         let mut targets = BTreeMap::<_, TopicRole>::new();
-        for (source, _) in self.existing() {
-            for (index, route) in plan.pipeline.routes.iter().enumerate() {
+        let listeners = plan.pipeline.listeners.source_names().map(Arc::from);
+        for source in &self.names().into_iter().chain(listeners).collect::<Vec<_>>() {
+            for (index, route) in plan
+                .pipeline
+                .routes
+                .iter()
+                .enumerate()
+                .filter(|(_, route)| !route.is_direct && route.collector.is_none())
+            {
                 let Some(name) = plan.target_of(index, source) else { continue };
                 let role = plan.topic_role(index, source);
                 let known = targets.entry((route.cluster, name.into())).or_insert_with(|| role.clone());
@@ -127,6 +134,7 @@ impl Sources {
             .routes
             .iter()
             .enumerate()
+            .filter(|(_, route)| route.collector.is_none())
             .filter_map(|(index, route)| Some((route.cluster, pipeline.program.fixed_topic(index)?.into())));
         let letters = (pipeline.dlq.cluster, pipeline.dlq.topic.as_str().into());
         let mut written = self.targets(plan).into_keys().chain(fixed).chain([letters]);
@@ -139,6 +147,7 @@ impl Sources {
 /// Asks the cluster about the topics that the pipeline may read.
 pub async fn refresh(pipeline: &Pipeline, client: &Client) -> Result<(), ClientError> {
     match &pipeline.source.topics {
+        Topics::None => Ok(()),
         Topics::List(names) => {
             client.refresh(Some(&names.iter().map(|name| name.as_str().into()).collect::<Vec<_>>())).await
         }

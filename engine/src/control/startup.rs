@@ -15,7 +15,7 @@ use crate::commit::apply_start;
 use crate::host::Host;
 use crate::memory::Pool;
 use crate::plan::{Clients, Plan, TopicRole, prepare_topic};
-use crate::{EngineError, Extent};
+use crate::{EngineError, ErrorKind, Extent};
 
 const TOPICS_AT_ONCE: usize = 8;
 const IDLE_FETCH_BYTES: usize = 2 << 20;
@@ -47,7 +47,17 @@ pub async fn connect(
     Ok((Arc::new(plan), clients))
 }
 
+/// Refuses `work` in a pipeline that is fed only from outside Kafka.
+pub fn require_source(pipeline: &Pipeline, work: &str) -> Result<(), EngineError> {
+    let refusal =
+        || EngineError::new(ErrorKind::Setup, format_args!("{work} needs a [source], and this pipeline has none"));
+    pipeline.has_source().then_some(()).ok_or_else(refusal)
+}
+
 pub async fn prepare(host: Rc<dyn Host>, pipeline: Arc<Pipeline>, extent: Extent) -> Result<Prepared, EngineError> {
+    if extent != Extent::Forever {
+        require_source(&pipeline, "a run that stops by itself")?;
+    }
     let (plan, clients) = connect(&host, pipeline.clone(), extent, Plan::used_clusters(&pipeline)).await?;
     let source = &clients[pipeline.source.cluster];
     let sources = Sources::discover(&pipeline, source).await?;
@@ -60,7 +70,7 @@ pub async fn prepare(host: Rc<dyn Host>, pipeline: Arc<Pipeline>, extent: Extent
     if let Extent::Range { from_ms, .. } = extent {
         starts = Some(list(Bound::Time(from_ms)).await?);
         warn_of_retention(starts.iter().flatten(), &list(Bound::Earliest).await?);
-    } else {
+    } else if plan.has_group() {
         source.persist(async || source.try_group(&pipeline.name).await).await?;
         source.persist(async || apply_start(&plan, &clients, &topic_ids).await).await?;
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use futures::FutureExt;
@@ -9,9 +10,9 @@ use futures::future::LocalBoxFuture;
 use tokio::task::LocalSet;
 use tokio_util::compat::TokioAsyncReadCompatExt;
 
-use super::Stream;
 use super::socket::Socket;
 use super::system::{Executor, ExecutorMain, Reactor};
+use super::{Listener, Stream};
 
 pub fn executor() -> io::Result<Box<dyn Executor>> {
     Ok(Box::new(tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?))
@@ -30,6 +31,10 @@ impl Reactor for Epoll {
         async move { Socket::tune(tokio::net::TcpStream::connect(address).await?.compat()) }.boxed_local()
     }
 
+    fn adopt(&self, listener: std::net::TcpListener) -> io::Result<Box<dyn Listener>> {
+        Ok(Box::new(tokio::net::TcpListener::from_std(listener)?))
+    }
+
     fn sleep_until(&self, deadline: Instant) -> LocalBoxFuture<'static, ()> {
         tokio::time::sleep_until(deadline.into()).boxed_local()
     }
@@ -40,5 +45,12 @@ impl Reactor for Epoll {
 
     fn spawn(&self, task: LocalBoxFuture<'static, ()>) {
         tokio::task::spawn_local(task);
+    }
+}
+
+impl Listener for tokio::net::TcpListener {
+    fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<(Box<dyn Stream>, SocketAddr)>> {
+        let (stream, peer) = ready!(Self::poll_accept(self, context))?;
+        Poll::Ready(Ok((Socket::tune(stream.compat())?, peer)))
     }
 }

@@ -13,8 +13,10 @@ mod timers;
 mod uring;
 
 use std::io;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::rc::Rc;
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use futures::channel::oneshot;
@@ -30,10 +32,27 @@ pub trait Stream: AsyncRead + AsyncWrite + Unpin {
     fn wake_at(&mut self, _bytes: usize) {}
 }
 
+/// A bound port. It is let go of when this is dropped.
+pub trait Listener {
+    /// The next client, and where it is.
+    fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<(Box<dyn Stream>, SocketAddr)>>;
+}
+
+impl dyn Listener {
+    pub async fn accept(&self) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
+        future::poll_fn(|context| self.poll_accept(context)).await
+    }
+}
+
 /// One thread's view of the world.
 pub trait Host {
     /// Resolves `host` without blocking the thread, and connects to the first of its addresses that answers.
     fn connect(&self, host: &str, port: u16) -> LocalBoxFuture<'static, io::Result<Box<dyn Stream>>>;
+
+    /// Binds `address`, which no other socket may share. A host whose world has no clients refuses.
+    fn listen(&self, _address: SocketAddr) -> io::Result<Box<dyn Listener>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// The monotonic clock.
     fn now(&self) -> Instant;

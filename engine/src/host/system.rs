@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::io;
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -13,10 +13,13 @@ use futures::future::LocalBoxFuture;
 use weir_config::Runtime;
 
 use super::threads::{Cpus, Offloader};
-use super::{Host, Platform, Stream, ThreadMain, epoll, uring};
+use super::{Host, Listener, Platform, Stream, ThreadMain, epoll, uring};
 
 /// How long one address may keep the next waiting. It allows for one lost SYN.
 const ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// After a restart, every client comes back at once.
+const BACKLOG: i32 = 4096;
 
 /// This machine. Workers run on io_uring, or on epoll if `runtime` says so or leaves the choice and the kernel refuses.
 pub fn system(runtime: Runtime) -> io::Result<Arc<dyn Platform>> {
@@ -94,6 +97,7 @@ pub trait Executor {
 /// The parts of [`Host`] that differ between runtimes.
 pub trait Reactor {
     fn connect(&self, address: SocketAddr) -> LocalBoxFuture<'static, io::Result<Box<dyn Stream>>>;
+    fn adopt(&self, listener: TcpListener) -> io::Result<Box<dyn Listener>>;
     fn sleep_until(&self, deadline: Instant) -> LocalBoxFuture<'static, ()>;
     fn yield_now(&self) -> LocalBoxFuture<'static, ()>;
     fn spawn(&self, task: LocalBoxFuture<'static, ()>);
@@ -134,6 +138,13 @@ impl SystemHost {
 impl Host for SystemHost {
     fn connect(&self, host: &str, port: u16) -> LocalBoxFuture<'static, io::Result<Box<dyn Stream>>> {
         self.clone().connect_by_name(host.to_owned(), port).boxed_local()
+    }
+
+    fn listen(&self, address: SocketAddr) -> io::Result<Box<dyn Listener>> {
+        let listener = TcpListener::bind(address)?;
+        socket2::SockRef::from(&listener).listen(BACKLOG)?;
+        listener.set_nonblocking(true)?;
+        self.reactor.adopt(listener)
     }
 
     fn now(&self) -> Instant {

@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::rc::{Rc, Weak};
+use std::task::{Context, Poll, ready};
 use std::time::Instant;
 
 use futures::FutureExt;
@@ -13,10 +14,10 @@ use glommio::io::PollableFd;
 use glommio::{LocalExecutor, LocalExecutorBuilder, Placement};
 use rustix::event::{EventfdFlags, eventfd};
 
-use super::Stream;
 use super::socket::Socket;
 use super::system::{Executor, ExecutorMain, Reactor};
 use super::timers::Timers;
+use super::{Listener, Stream};
 
 /// glommio's least. This memory is locked, and is only for files: its default is more than an ordinary user may lock.
 const IO_MEMORY_BYTES: usize = 64 << 10;
@@ -76,6 +77,15 @@ impl Reactor for Uring {
         async move { Socket::tune(glommio::net::TcpStream::connect(address).await?) }.boxed_local()
     }
 
+    #[expect(
+        unsafe_code,
+        reason = "glommio's own `bind` sets SO_REUSEPORT, so a second Weir would share the port unnoticed"
+    )]
+    fn adopt(&self, listener: std::net::TcpListener) -> io::Result<Box<dyn Listener>> {
+        // SAFETY: `into_raw_fd` gives up an open listening socket, which then has no other owner.
+        Ok(Box::new(unsafe { glommio::net::TcpListener::from_raw_fd(listener.into_raw_fd()) }))
+    }
+
     fn sleep_until(&self, deadline: Instant) -> LocalBoxFuture<'static, ()> {
         self.timers.sleep_until(deadline).boxed_local()
     }
@@ -101,5 +111,13 @@ impl Reactor for Uring {
         glommio::spawn_local_into(task, glommio::executor().current_task_queue())
             .expect("the queue is running")
             .detach();
+    }
+}
+
+impl Listener for glommio::net::TcpListener {
+    fn poll_accept(&self, context: &mut Context<'_>) -> Poll<io::Result<(Box<dyn Stream>, SocketAddr)>> {
+        let stream = ready!(Self::poll_accept(self, context))?;
+        let peer = stream.peer_addr()?;
+        Poll::Ready(Ok((Socket::tune(stream)?, peer)))
     }
 }

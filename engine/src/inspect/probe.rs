@@ -7,16 +7,17 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use weir_config::{Pipeline, Start};
+use weir_config::{Collector, Pipeline, Start};
 use weir_dsl::TopicSource;
 use weir_kafka::{Class, Code};
 
 use crate::client::{Action, Client, ClientError, Operation, Purpose, Rights};
 use crate::commit::{shard_of, transactional_id};
 use crate::control::Sources;
+use crate::forward::{Schemas, Uplink};
 use crate::memory::Pool;
 use crate::plan::{Clients, Plan, Prepared, TopicRole, missing_target, new_topic};
-use crate::{EngineError, Extent};
+use crate::{EngineError, Extent, forward};
 
 /// Someone is waiting for the answer, so `[retry]` is cut short.
 const ATTEMPTS_MAX: u32 = 3;
@@ -73,6 +74,17 @@ pub fn probe(pipeline: &Pipeline) -> Result<Vec<Finding>, EngineError> {
             join_all(Plan::used_clusters(&plan.pipeline).into_iter().map(|cluster| reach(&clients[cluster]))).await;
         let all_answer = reached.iter().all(Result::is_ok);
         let mut findings: Vec<_> = reached.into_iter().flat_map(|found| found.unwrap_or_else(|no| vec![no])).collect();
+        let uplink = |collector: &Collector| {
+            Uplink::<()>::new(host.clone(), collector.clone(), plan.pipeline.retry, Schemas::default())
+        };
+        for opened in join_all(plan.pipeline.collectors.iter().map(|collector| uplink(collector).probe())).await {
+            findings.push(
+                opened.map_or_else(
+                    |text| Finding::new(Verdict::Failed, text),
+                    |text| Finding::new(Verdict::Passed, text),
+                ),
+            );
+        }
         if all_answer {
             plan.cluster_ids = clients.iter().map(|client| client.view().id.clone()).collect();
             Probe { plan, clients }.run(&mut findings).await;
@@ -121,14 +133,16 @@ impl Probe {
     async fn run(&self, findings: &mut Vec<Finding>) {
         let pipeline = &self.plan.pipeline;
         let (source, group) = (&self.clients[pipeline.source.cluster], &pipeline.name);
-        let joinable = ask_coordinator(source, async || source.try_group(group).await).await;
-        findings.push(Finding::of(source, joinable, format_args!("may join group {group:?}")));
+        if pipeline.has_source() {
+            let joinable = ask_coordinator(source, async || source.try_group(group).await).await;
+            findings.push(Finding::of(source, joinable, format_args!("may join group {group:?}")));
+        }
 
         let sources = match Sources::discover(pipeline, source).await {
             Ok(sources) => sources,
             Err(error) => return findings.push(error.into()),
         };
-        if sources.names().is_empty() {
+        if sources.names().is_empty() && pipeline.has_source() {
             findings.push(Finding::on(source, Verdict::Noted, "no topic that this login can see matches the pattern"));
         }
         findings.extend(sources.refuse_loops(&self.plan).err().map(Finding::from));
@@ -136,13 +150,13 @@ impl Probe {
             let tried = self.try_topics(&self.clients[cluster], needs).await;
             findings.extend(tried.unwrap_or_else(|error| vec![error.into()]));
         }
-        for (index, route) in pipeline.routes.iter().enumerate() {
+        for (index, route) in pipeline.routes.iter().enumerate().filter(|(_, route)| route.collector.is_none()) {
             if pipeline.program.plan(index).topic > TopicSource::SourceTopic {
                 let text = format_args!("route {:?} names its topics from each record, so none was tried", route.name);
                 findings.push(Finding::on(&self.clients[route.cluster], Verdict::Noted, text));
             }
         }
-        if let Some(cluster) = self.plan.transaction_cluster() {
+        if let Some(cluster) = self.plan.transaction_cluster().or(forward::transaction_cluster(pipeline)) {
             let (target, ids) = (&self.clients[cluster], "may use the pipeline's transactional ids");
             findings.push(Finding::of(target, self.try_transactions(target, &sources).await, ids));
         }
@@ -167,6 +181,9 @@ impl Probe {
         let first_run_note = (pipeline.source.start != Start::Earliest).then_some(pipeline.dlq.cluster);
         for cluster in BTreeSet::from_iter(self.plan.checkpoint_cluster().into_iter().chain(first_run_note)) {
             need(cluster, (pipeline.checkpoints_topic().into(), &[Read, Write], Some(TopicRole::Checkpoints)));
+        }
+        if let Some(cluster) = forward::transaction_cluster(pipeline) {
+            need(cluster, (pipeline.batches_topic().into(), &[Read, Write], Some(TopicRole::BatchIds)));
         }
         needs
     }
@@ -222,8 +239,13 @@ impl Probe {
     }
 
     async fn try_transactions(&self, target: &Client, sources: &Sources) -> Result<(), ClientError> {
-        for shard in sources.topic_ids().keys().map(shard_of).collect::<BTreeSet<_>>() {
-            let id = transactional_id(&self.plan.pipeline.name, shard);
+        let (pipeline, shards) =
+            (&self.plan.pipeline, sources.topic_ids().keys().map(shard_of).collect::<BTreeSet<_>>());
+        for id in shards
+            .into_iter()
+            .map(|shard| transactional_id(&pipeline.name, shard))
+            .chain(forward::transactional_id(pipeline))
+        {
             ask_coordinator(target, async || target.try_transactional_id(&id).await).await?;
         }
         Ok(())

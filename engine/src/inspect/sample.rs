@@ -9,7 +9,7 @@ use weir_kafka::batch::{Decoder, RecordView};
 
 use super::{Stretch, stretches};
 use crate::client::{Bound, Client, ClientError, PartitionReader};
-use crate::control::{Sources, connect};
+use crate::control::{Sources, connect, require_source};
 use crate::{EngineError, Extent};
 
 /// A source record that owns its bytes.
@@ -40,6 +40,7 @@ impl OwnedRecord {
 
 /// Up to `count` of the source's latest committed records, shared out over its partitions.
 pub fn sample(pipeline: &Pipeline, count: usize) -> Result<Vec<OwnedRecord>, EngineError> {
+    require_source(pipeline, "a sample")?;
     let pipeline = Arc::new(pipeline.clone());
     super::block_on(async move |host| {
         let cluster = pipeline.source.cluster;

@@ -48,6 +48,11 @@ impl Chunk {
         Self { batch, from, end, arrived, begun: false, unsettled: 0, abandoned: None, shares_frame: true }
     }
 
+    /// A chunk whose buffer is its alone.
+    pub fn owned(batch: Batch, from: i64, end: Position, arrived: Instant) -> Self {
+        Self { shares_frame: false, ..Self::new(Some(batch), from, end, arrived) }
+    }
+
     fn bytes(&self) -> usize {
         size_of::<Self>() + self.batch.as_ref().map_or(0, Batch::wire_bytes)
     }

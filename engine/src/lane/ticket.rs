@@ -13,6 +13,8 @@ pub enum Cargo {
     Result(usize),
     /// It is a position, and no lane waits for it.
     Checkpoint,
+    /// A feeder has sent it to a topic of Weir's own.
+    Own,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -21,6 +21,8 @@ pub struct Counters {
     pub clusters: Vec<ClusterCounters>,
     /// In the order of the pipeline's middleware.
     pub middleware: Vec<MiddlewareCounters>,
+    /// By their names under `[listeners]`.
+    pub listeners: BTreeMap<&'static str, ListenerCounters>,
     /// Source records that were gone before they were read, and acknowledged records that a target lost: how often.
     pub gaps: u64,
     /// Transactions committed.
@@ -68,6 +70,18 @@ pub struct MiddlewareCounters {
     pub failed: u64,
 }
 
+#[derive(Clone, Debug, Default)]
+pub struct ListenerCounters {
+    pub opened: u64,
+    pub closed: u64,
+    /// Connections that were turned away, or ended for breaking the protocol.
+    pub refused: u64,
+    /// Times that a sender was told to wait for memory.
+    pub throttles: u64,
+    /// What clients have sent, by what became of it.
+    pub deliveries: BTreeMap<&'static str, u64>,
+}
+
 /// Records by the time from their fetch to their acknowledgement.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Latencies {
@@ -111,7 +125,21 @@ impl Counters {
         self.routes.iter().flat_map(|route| route.bad.values()).sum()
     }
 
+    pub(crate) fn add_listeners(&mut self, more: &BTreeMap<&'static str, ListenerCounters>) {
+        for (name, more) in more {
+            let listener = self.listeners.entry(name).or_default();
+            listener.opened += more.opened;
+            listener.closed += more.closed;
+            listener.refused += more.refused;
+            listener.throttles += more.throttles;
+            more.deliveries
+                .iter()
+                .for_each(|(outcome, count)| *listener.deliveries.entry(outcome).or_default() += count);
+        }
+    }
+
     pub(crate) fn add(&mut self, more: &Self) {
+        self.add_listeners(&more.listeners);
         for (name, more) in &more.topics {
             let topic = self.topics.entry(name.clone()).or_default();
             topic.records += more.records;

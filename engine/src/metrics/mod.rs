@@ -6,7 +6,8 @@ mod snapshot;
 mod status;
 
 pub use counters::{
-    ClusterCounters, Counters, LATENCY_BUCKETS_MS, Latencies, MiddlewareCounters, RouteCounters, TopicCounters,
+    ClusterCounters, Counters, LATENCY_BUCKETS_MS, Latencies, ListenerCounters, MiddlewareCounters, RouteCounters,
+    TopicCounters,
 };
 pub use snapshot::{CoreSnapshot, PartitionSnapshot, Problem, RouteSnapshot, Snapshot, SourceSnapshot};
 pub(crate) use status::SharedStatus;

@@ -100,6 +100,7 @@ impl Collector for Metrics {
     fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let (status, out) = (&self.0, &mut Out(encoder));
         self.encode_source(out)?;
+        self.encode_listeners(out)?;
         self.encode_routes(out)?;
         for (name, help, value) in CLUSTER_COUNTERS {
             let clusters = status.pipeline.clusters.iter().zip(&status.counters.clusters);
@@ -171,6 +172,27 @@ impl Metrics {
             "Offsets that an open transaction on the source keeps from being read.",
             hidden,
         )
+    }
+
+    fn encode_listeners(&self, out: &mut Out<'_>) -> fmt::Result {
+        let listeners =
+            || self.0.counters.listeners.iter().map(|(name, counts)| (vec![("listener", name.to_string())], counts));
+        if listeners().next().is_none() {
+            return Ok(());
+        }
+        let open = listeners().map(|(labels, counts)| (labels, counts.opened.saturating_sub(counts.closed) as f64));
+        out.gauge("listener_connections", "Connections that are open.", open)?;
+        let refused = listeners().map(|(labels, counts)| (labels, counts.refused));
+        out.counter("listener_refused", "Connections that were turned away, or broke the protocol.", refused)?;
+        let throttles = listeners().map(|(labels, counts)| (labels, counts.throttles));
+        out.counter("listener_throttles", "Times that a sender was told to wait for memory.", throttles)?;
+        let deliveries = listeners().flat_map(|(labels, counts)| {
+            let outcomes = counts.deliveries.iter();
+            outcomes.map(move |(outcome, count)| {
+                ([labels.clone(), vec![("outcome", outcome.to_string())]].concat(), *count)
+            })
+        });
+        out.counter("listener_deliveries", "What clients have sent, by what became of it.", deliveries)
     }
 
     fn encode_routes(&self, out: &mut Out<'_>) -> fmt::Result {

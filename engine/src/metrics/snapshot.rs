@@ -96,7 +96,7 @@ impl Snapshot {
         let routes =
             pipeline.routes.iter().zip(&counters.routes).enumerate().map(|(index, (route, counters))| RouteSnapshot {
                 name: route.name.clone(),
-                cluster: pipeline.clusters[route.cluster].name.clone(),
+                cluster: pipeline.destination_name(route).to_owned(),
                 topic: route.topic.clone(),
                 tier: pipeline.tier(index).to_string(),
                 when: route.when.clone(),
@@ -140,6 +140,12 @@ impl Snapshot {
             source: SourceSnapshot {
                 cluster: pipeline.clusters[pipeline.source.cluster].name.clone(),
                 topics: match &pipeline.source.topics {
+                    Topics::None => pipeline
+                        .listeners
+                        .endpoints()
+                        .iter()
+                        .map(|(name, address, _)| format!("{name} at {address}"))
+                        .collect(),
                     Topics::List(names) => names.clone(),
                     Topics::Pattern { include, .. } => vec![include.as_str().to_owned()],
                 },

@@ -116,6 +116,8 @@ pub enum Subject {
     Source,
     /// Membership of the group, commits and transactions.
     Offsets,
+    /// Writing a listener's own state, or the dead letters of what it could not decode.
+    Listener,
     /// Writing this route's records, or its dead letters.
     Route(usize),
 }
@@ -226,6 +228,7 @@ impl Status {
         match subject {
             Subject::Source => "the source".to_owned(),
             Subject::Offsets => "the group".to_owned(),
+            Subject::Listener => "a listener".to_owned(),
             Subject::Route(route) => format!("route {:?}", self.pipeline.routes[route].name),
         }
     }

@@ -81,8 +81,8 @@ fn explain_certificate(error: &CertificateError) -> String {
             "is from an authority that Weir does not trust; set `tls.ca_file` to that authority's certificate".into()
         }
         NotValidForNameContext { presented, .. } => format!(
-            "is not valid for this host name, but for {}; use a name that it has, in `brokers` and in the broker's \
-             `advertised.listeners`, or add this one to its subject alternative names",
+            "is not valid for this host name, but for {}; use a name that it has (for a broker, in `brokers` and in its \
+             `advertised.listeners`), or add this one to its subject alternative names",
             quote(&presented.join(", "), &[])
         ),
         Expired | ExpiredContext { .. } => "has expired; renew it, or check this machine's clock".into(),

@@ -113,10 +113,13 @@ impl Plan {
         !matches!(self.extent, Extent::Range { .. })
     }
 
-    /// The cluster on which transactions run, if they do.
+    pub fn has_group(&self) -> bool {
+        self.keeps_offsets() && self.pipeline.has_source()
+    }
+
+    /// The cluster on which the source's transactions run, if they do.
     pub fn transaction_cluster(&self) -> Option<usize> {
-        (self.pipeline.delivery == Delivery::ExactlyOnce && self.keeps_offsets())
-            .then(|| self.pipeline.routes[0].cluster)
+        (self.pipeline.delivery == Delivery::ExactlyOnce && self.has_group()).then(|| self.pipeline.routes[0].cluster)
     }
 
     /// The cluster whose checkpoints topic holds the positions, where the group's offsets cannot join a transaction.
@@ -143,7 +146,7 @@ impl Plan {
         let in_the_way = |other: usize| {
             let halts = routes[other].on_error == OnError::Halt && program.plan(other).tier != Tier::Verbatim;
             let same_cluster = self.is_same_cluster(routes[other].cluster, routes[route].cluster);
-            halts || (same_cluster && self.target_of(other, source_topic) == target)
+            !routes[other].is_direct && (halts || (same_cluster && self.target_of(other, source_topic) == target))
         };
         self.keeps_offsets()
             && self.limiters.iter().all(Option::is_none)
@@ -151,20 +154,21 @@ impl Plan {
     }
 
     pub fn topic_role(&self, route: usize, source_topic: &Arc<str>) -> TopicRole {
-        TopicRole::Target {
-            like: source_topic.clone(),
-            create: self.pipeline.routes[route].create_topic,
-            computed: self.pipeline.program.plan(route).topic > TopicSource::SourceTopic,
-            has_results: self.pipeline.routes[route].aggregate.is_some(),
-        }
+        let pipeline = &self.pipeline;
+        self.target_role(route, source_topic, pipeline.routes[route].create_topic, pipeline.program.plan(route).topic)
     }
 
     /// The role of a topic that a record of `route` names, whether by the route's rules or by middleware.
     pub fn named_topic_role(&self, route: usize, source_topic: &Arc<str>) -> TopicRole {
+        let pipeline = &self.pipeline;
+        self.target_role(route, source_topic, pipeline.creates_named_topics(route), pipeline.topic_source(route))
+    }
+
+    fn target_role(&self, route: usize, source_topic: &Arc<str>, create: bool, named_by: TopicSource) -> TopicRole {
         TopicRole::Target {
-            like: source_topic.clone(),
-            create: self.pipeline.creates_named_topics(route),
-            computed: self.pipeline.topic_source(route) > TopicSource::SourceTopic,
+            like: (!self.pipeline.is_from_outside(route, source_topic)).then(|| source_topic.clone()),
+            create,
+            computed: self.pipeline.routes[route].is_direct || named_by > TopicSource::SourceTopic,
             has_results: self.pipeline.routes[route].aggregate.is_some(),
         }
     }

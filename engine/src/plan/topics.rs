@@ -21,11 +21,12 @@ const COPIED_SETTINGS: [&str; 6] =
 const CREATION_POLLS_MAX: u32 = 100;
 const CREATION_POLL_GAP: Duration = Duration::from_millis(50);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TopicRole {
     Target {
-        /// The source topic whose shape a new target takes.
-        like: Arc<str>,
+        /// The source topic whose shape a new target takes. `None` for records from outside Kafka, where the
+        /// cluster's defaults hold.
+        like: Option<Arc<str>>,
         create: bool,
         /// The name comes from each record, so a wrong one is that record's fault, and is never shown.
         computed: bool,
@@ -36,6 +37,8 @@ pub enum TopicRole {
         sources: Vec<Arc<str>>,
     },
     Checkpoints,
+    /// The ids of the batches that a collector has taken.
+    BatchIds,
 }
 
 impl TopicRole {
@@ -89,7 +92,7 @@ pub async fn prepare_topic(
     let client = &clients[cluster];
     let refuse =
         |reason, error| if role.is_computed() { PrepareError::Unusable(reason) } else { PrepareError::Client(error) };
-    if plan.feeds_source(cluster, name) {
+    if plan.feeds_source(cluster, name) && !matches!(role, TopicRole::Target { like: None, .. }) {
         return Err(refuse("is one of the sources", plan.loop_error(name)));
     }
     match look_up(client, name).await? {
@@ -104,7 +107,7 @@ pub async fn prepare_topic(
                 tracing::info!(
                     topic = &**name,
                     cluster = client.settings.name,
-                    partitions = topic.partitions,
+                    partitions = Some(topic.partitions).filter(|&count| count != NewTopic::DEFAULT_PARTITIONS),
                     "created a topic"
                 );
             }
@@ -165,7 +168,8 @@ pub async fn new_topic<'a>(
         TopicSettings(pairs.iter().map(|&(name, value)| (name.into(), value.into())).collect())
     };
     let (partitions, settings) = match role {
-        TopicRole::Target { like, has_results, .. } => {
+        TopicRole::Target { like: None, .. } => (NewTopic::DEFAULT_PARTITIONS, TopicSettings::default()),
+        TopicRole::Target { like: Some(like), has_results, .. } => {
             let partitions =
                 look_up(source, like).await?.map_err(|code| source.refused(code, Action::DescribeTopic(like)))?;
             let mut settings = source.topic_settings(like).await?;
@@ -177,6 +181,7 @@ pub async fn new_topic<'a>(
         }
         TopicRole::Letters { sources } => {
             let mut largest = if sources.is_empty() { BATCH_BYTES_DEFAULT } else { 0 };
+            largest = largest.max(plan.pipeline.listeners.forward.as_ref().map_or(0, |own| own.frame_bytes_max));
             for topic in sources {
                 largest = largest.max(size_limit(&source.topic_settings(topic).await?));
             }
@@ -188,6 +193,11 @@ pub async fn new_topic<'a>(
         }
         // Small segments, because a takeover reads all that is not yet compacted.
         TopicRole::Checkpoints => (1, settings(&[("cleanup.policy", "compact"), ("segment.bytes", "4194304")])),
+        // Only the newest are read, and they must outlast any pause in the traffic.
+        TopicRole::BatchIds => {
+            let kept = [("retention.ms", "-1"), ("retention.bytes", "1073741824"), ("segment.bytes", "134217728")];
+            (1, settings(&[&[("cleanup.policy", "delete")][..], &kept].concat()))
+        }
     };
     Ok(NewTopic { name, partitions, settings })
 }

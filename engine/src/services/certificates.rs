@@ -8,8 +8,9 @@ use pkcs8::EncryptedPrivateKeyInfoRef;
 use rustls::client::Resumption;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore};
-use weir_config::{Identity, Secret, Tls};
+use rustls::server::{NoServerSessionStorage, WebPkiClientVerifier};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use weir_config::{Identity, Secret, ServerTls, Tls};
 
 use super::CredentialError;
 
@@ -22,15 +23,10 @@ pub fn provider() -> Arc<CryptoProvider> {
 
 /// Built from the files as they are now, so that rotation needs no restart.
 pub fn client_config(tls: &Tls) -> Result<Arc<ClientConfig>, CredentialError> {
-    let mut store = RootCertStore::empty();
-    let (usable, _) = store.add_parsable_certificates(roots(tls.ca_file.as_deref())?);
-    if let (0, Some(path)) = (usable, &tls.ca_file) {
-        return Err(CredentialError(format!("{path:?} holds no valid certificate")));
-    }
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .expect("ring has TLS 1.2 and 1.3")
-        .with_root_certificates(store);
+        .with_root_certificates(root_store(tls.ca_file.as_deref())?);
     let mut config = match &tls.identity {
         None => builder.with_no_client_auth(),
         Some(identity) => builder
@@ -40,6 +36,32 @@ pub fn client_config(tls: &Tls) -> Result<Arc<ClientConfig>, CredentialError> {
     // Each config serves one connection, so there is nothing to resume.
     config.resumption = Resumption::disabled();
     Ok(Arc::new(config))
+}
+
+pub fn server_config(ServerTls { identity, client_ca_file }: &ServerTls) -> Result<Arc<ServerConfig>, CredentialError> {
+    let verifier = match client_ca_file {
+        None => WebPkiClientVerifier::no_client_auth(),
+        Some(path) => WebPkiClientVerifier::builder_with_provider(root_store(Some(path))?.into(), provider())
+            .build()
+            .map_err(|error| CredentialError(format!("{path:?} cannot vouch for clients: {error}")))?,
+    };
+    let mut config = ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .expect("ring has TLS 1.2 and 1.3")
+        .with_client_cert_verifier(verifier)
+        .with_single_cert(certificates(&identity.cert_file)?, private_key(identity)?)
+        .map_err(|error| explain_unusable(identity, &error))?;
+    // A resumed session would skip the check of a certificate that has since expired.
+    (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
+    Ok(Arc::new(config))
+}
+
+fn root_store(ca_file: Option<&Path>) -> Result<RootCertStore, CredentialError> {
+    let mut store = RootCertStore::empty();
+    match (store.add_parsable_certificates(roots(ca_file)?), ca_file) {
+        ((0, _), Some(path)) => Err(CredentialError(format!("{path:?} holds no valid certificate"))),
+        _ => Ok(store),
+    }
 }
 
 /// The certificates to trust: those in `ca_file` alone, or else the system's.

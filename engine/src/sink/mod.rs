@@ -5,6 +5,7 @@ mod parcel;
 mod placement;
 mod producer;
 mod queue;
+mod relay;
 mod target;
 mod verdict;
 
@@ -24,6 +25,7 @@ use parcel::Workshop;
 pub use placement::{Placement, Placer, Provenance};
 use producer::Answer;
 pub use producer::{Producer, ProducerId};
+pub use relay::{RelayWire, Relays};
 pub use target::TargetId;
 
 use crate::alarm::Alarm;
@@ -88,6 +90,7 @@ pub enum Pace {
 /// All of a worker's producers.
 pub struct Sink {
     pub producers: SlotMap<ProducerId, Producer>,
+    pub relays: Relays,
     pub shared: Shared,
 }
 
@@ -102,6 +105,8 @@ pub struct Shared {
     pub counters: Counters,
     pub settlements: Vec<Settlement>,
     pub diversions: Diversions,
+    /// Records that failed, each with its lane and offset, where a feeder waits to hear of that.
+    pub rejections: Vec<(LaneId, i64, Failure)>,
     /// The first reason to stop the pipeline.
     pub halt: Option<EngineError>,
     /// Whether any route does more than pause in an outage.
@@ -112,6 +117,7 @@ pub struct Shared {
 
 impl Sink {
     pub fn new(plan: Arc<Plan>, clients: Clients, output: Pool, now: Instant) -> Self {
+        let relays = Relays::new(&plan.pipeline, &clients[0].host);
         let shared = Shared {
             clients,
             now,
@@ -120,13 +126,14 @@ impl Sink {
             counters: Counters::new(&plan.pipeline),
             settlements: Vec::new(),
             diversions: Diversions::default(),
+            rejections: Vec::new(),
             halt: None,
             acts_on_outages: plan.pipeline.routes.iter().any(|route| route.on_outage != OnOutage::Pause),
             shop: Workshop::new(output),
             tasks: FuturesUnordered::new(),
             plan,
         };
-        Self { producers: SlotMap::default(), shared }
+        Self { producers: SlotMap::default(), relays, shared }
     }
 
     /// With a `transactor` the producer writes only in its transactions; without, it is idempotent.
@@ -144,12 +151,13 @@ impl Sink {
                 producer.handle(answer, &mut self.shared);
             }
         }
-        any
+        any | self.relays.poll(&mut self.shared, context)
     }
 
     /// Sends all that is due.
     pub fn send(&mut self, pace: Pace) {
         self.producers.values_mut().for_each(|producer| producer.send(pace, &mut self.shared));
+        self.relays.send(&mut self.shared);
     }
 
     /// Points the batches that were forwarded from a lane at its own copies of them.
@@ -166,7 +174,11 @@ impl Sink {
     }
 
     pub fn outages(&self) -> impl Iterator<Item = Outage> {
-        self.producers.values().flat_map(Producer::outages).chain(self.shared.diversions.outages(self.shared.now))
+        self.producers
+            .values()
+            .flat_map(Producer::outages)
+            .chain(self.relays.outages())
+            .chain(self.shared.diversions.outages(self.shared.now))
     }
 }
 
@@ -196,7 +208,7 @@ impl Shared {
             {
                 OnOutage::Halt
             }
-            Cargo::Letter(_) | Cargo::Result(_) | Cargo::Checkpoint => OnOutage::Pause,
+            Cargo::Letter(_) | Cargo::Result(_) | Cargo::Checkpoint | Cargo::Own => OnOutage::Pause,
         }
     }
 
@@ -215,5 +227,6 @@ fn subject_of(ticket: &Ticket) -> Subject {
     match ticket.origin.cargo {
         Cargo::Routed(route) | Cargo::Letter(route) | Cargo::Result(route) => Subject::Route(route),
         Cargo::Checkpoint => Subject::Offsets,
+        Cargo::Own => Subject::Listener,
     }
 }

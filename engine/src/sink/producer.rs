@@ -48,6 +48,8 @@ pub struct Producer {
     pub broken: Option<ClientError>,
     /// Whether open parcels are to be sent without waiting.
     pub flushing: bool,
+    /// Whether a batch has gone out since the last transaction ended.
+    pub has_sent: bool,
     pub targets: SlotMap<TargetId, Target>,
     /// Only ever looked up, so its order does not matter.
     pub(super) targets_by_name: AHashMap<Arc<str>, TargetId>,
@@ -111,6 +113,7 @@ impl Producer {
             transactor,
             broken: None,
             flushing: false,
+            has_sent: false,
             targets: SlotMap::default(),
             targets_by_name: AHashMap::new(),
             unusable_targets: VecDeque::new(),
@@ -155,7 +158,7 @@ impl Producer {
 
     /// Starts afresh after a transaction, under the identity that its end gave.
     pub fn begin_transaction(&mut self, transactor: Transactor) {
-        (self.transactor, self.flushing) = (Some(transactor), false);
+        (self.transactor, self.flushing, self.has_sent) = (Some(transactor), false, false);
         self.queues.iter_mut().for_each(|queue| queue.in_transaction = false);
     }
 
@@ -206,6 +209,7 @@ impl Producer {
         for same in errands.chunk_by(|left, right| left.0 == right.0) {
             self.start_errand(same[0].0, same.iter().map(|&(_, index)| index).collect(), shared);
         }
+        self.has_sent |= !requests.is_empty();
         requests.into_iter().for_each(|request| self.start_request(request, shared));
     }
 

@@ -256,6 +256,9 @@ impl Producer {
         let rebuilt = shared.shop.rebuild(parcel, cut, shared.now, |at, ticket| {
             let (on_outage, on_error) = match ticket.origin.cargo {
                 Cargo::Routed(route) => (routes[route].on_outage, routes[route].on_error),
+                // Its feeder is told, and the queue goes on.
+                Cargo::Own => (OnOutage::Pause, OnError::Skip),
+                Cargo::Letter(route) if routes[route].is_direct => (OnOutage::Pause, OnError::Skip),
                 Cargo::Result(route) if routes[route].on_error == OnError::Skip => (OnOutage::Pause, OnError::Skip),
                 Cargo::Letter(_) | Cargo::Result(_) | Cargo::Checkpoint => (OnOutage::Pause, OnError::Halt),
             };

@@ -216,6 +216,10 @@ impl<'a> Dispatch<'a> {
         }
         let streak = plan.bad_streaks[route].fetch_add(1, Ordering::Relaxed) + 1;
 
+        let is_direct = plan.pipeline.routes[route].is_direct;
+        if is_direct {
+            self.sink.shared.rejections.push((self.origin.lane, record.offset, failure.clone()));
+        }
         let halt = match plan.pipeline.routes[route].on_error {
             OnError::Halt => Some(bad.halt(&plan)),
             OnError::Skip => None,
@@ -231,7 +235,7 @@ impl<'a> Dispatch<'a> {
         if halt.is_some() {
             (self.outcome.halt, self.halts_at_record) = (halt, true);
             self.outcome.has_overshot = self.outcome.issued_records > self.issued_before_record;
-        } else if streak >= plan.pipeline.dlq.halt_after {
+        } else if streak >= plan.pipeline.dlq.halt_after && !is_direct {
             (self.outcome.halt, self.must_pause) = (Some(bad.halt_after_streak(&plan)), true);
         }
     }

@@ -9,6 +9,7 @@ use crate::EngineError;
 use crate::checkpoint::{Position, WindowMark};
 use crate::client::ClientError;
 use crate::commit::Transactor;
+use crate::inlet::Feeds;
 use crate::metrics::{Counters, MemoryUse, Outage};
 use crate::source::LaneStart;
 
@@ -31,6 +32,13 @@ pub enum Order {
     Lease(Instant),
     /// Topics may have changed.
     Refresh,
+    /// Take loads from the inlet, and start the listeners if `listens`.
+    OpenInlet {
+        feeds: Feeds,
+        listens: bool,
+    },
+    /// Close the listeners, and settle what has been sent.
+    CloseInlet,
 }
 
 pub enum Notice {
@@ -38,6 +46,8 @@ pub enum Notice {
     Halt(EngineError),
     /// A source topic is not the one that its lanes were started on.
     TopicReplaced,
+    InletOpened,
+    InletClosed,
     Exited,
 }
 

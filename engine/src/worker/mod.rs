@@ -2,6 +2,7 @@
 //! source → lane → router → sink → settled tickets → what is safe.
 
 mod dispatch;
+mod intake;
 mod letters;
 mod message;
 mod report;
@@ -69,6 +70,8 @@ pub struct Worker {
     shards: BTreeMap<UnitId, Shard>,
 
     fetcher: Fetcher,
+    /// Its lanes have no reader in `fetcher`, and are in no unit.
+    intake: Option<Box<intake::Intake>>,
     routing: Routing,
     windows: Windows,
     letters: Letters,
@@ -105,6 +108,7 @@ impl Worker {
             draining: BTreeSet::new(),
             shards: BTreeMap::new(),
             fetcher,
+            intake: None,
             routing: Routing::new(&plan),
             windows: Windows::default(),
             letters: Letters::new(&plan),
@@ -155,7 +159,10 @@ impl Worker {
             any = true;
             self.handle_shard_event(event);
         }
-        any | self.sink.poll_answers(context) | self.fetcher.poll_answers(&mut self.lanes, context)
+        self.sink.relays.is_muted = self.lease.is_some_and(|until| self.sink.shared.now >= until);
+        any | self.poll_inlet(context)
+            | self.sink.poll_answers(context)
+            | self.fetcher.poll_answers(&mut self.lanes, context)
     }
 
     fn fetch(&mut self) -> bool {
@@ -166,12 +173,14 @@ impl Worker {
     fn turn(&mut self) -> bool {
         let used_bytes = self.budget.input.pool.used_bytes();
         let mut has_more = self.route() | self.tend_windows();
+        self.hold_open_batches();
         if self.lease.is_none_or(|until| self.host.now() < until) {
             self.sink.send(self.pace(has_more));
             has_more |= self.settle() | self.transact();
         }
         self.end_drained_units();
         self.pass_on_halts();
+        has_more |= self.tend_inlet();
         if self.sink.shared.now >= self.next_report || !self.ended.is_empty() {
             self.set_stalled_lanes_aside();
             self.report();
@@ -182,8 +191,21 @@ impl Worker {
         has_more || (self.budget.input.pool.used_bytes() < used_bytes && self.fetcher.is_held_back)
     }
 
+    /// A batch for a collector ends with its chunk, and so a stop first finishes that. Under a rate limit this could take
+    /// too long, and batches end with each turn.
+    fn hold_open_batches(&mut self) {
+        let is_limited = self.routing.is_limited();
+        self.sink.relays.hold(|origin| {
+            let Some(lane) = self.lanes.get_mut(origin.lane).filter(|_| !is_limited) else { return false };
+            let is_mid_chunk = lane.next_to_route().is_some_and(|(chunk, _)| chunk == origin.chunk);
+            lane.mid_forward |= is_mid_chunk;
+            is_mid_chunk
+        });
+    }
+
     fn pace(&self, has_more: bool) -> Pace {
-        if !self.draining.is_empty() || self.budget.output.is_under_pressure() || self.fetcher.is_held_back {
+        let is_held_back = self.fetcher.is_held_back || self.intake.as_ref().is_some_and(|intake| intake.is_pressed());
+        if !self.draining.is_empty() || self.budget.output.is_under_pressure() || is_held_back {
             Pace::Flush
         } else if has_more || self.fetcher.is_behind {
             Pace::Behind
@@ -203,6 +225,8 @@ impl Worker {
             }
             Some(Order::Lease(until)) => self.lease = Some(until),
             Some(Order::Refresh) => self.sink.shared.clients.iter().for_each(|client| client.refresh_soon()),
+            Some(Order::OpenInlet { feeds, listens }) => self.open_inlet(feeds, listens),
+            Some(Order::CloseInlet) => self.intake.iter_mut().for_each(|intake| intake.begin_closing()),
             None => self.is_dismissed = true,
         }
     }
@@ -222,7 +246,9 @@ impl Worker {
             let mut lane = Lane::new(start.partition.clone(), position, self.sink.shared.now);
             lane.flow = if self.is_halting { Flow::Closed } else { Flow::Open };
             let id = self.lanes.insert(lane);
-            self.wirings.insert(id, Wiring::new(unit, &start, &self.routing.router, &mut self.sink, producer_on));
+            let is_chosen = |route: usize| !plan.pipeline.routes[route].is_direct;
+            self.wirings
+                .insert(id, Wiring::new(unit, &start, &self.routing.router, &mut self.sink, producer_on, is_chosen));
             self.letters.add_source(&start.partition.topic);
             self.routing.add(id);
             self.routing.intakes.extend(intake.map(|intake| (id, intake)));
@@ -246,14 +272,18 @@ impl Worker {
         for id in self.units.remove(&unit).unwrap_or_default() {
             let report = self.lane_report(id);
             self.ended_lanes.push(report);
-            self.routing.remove(id);
-            self.fetcher.readers.remove(id);
-            self.wirings.remove(id);
-            self.lanes.remove(id);
+            self.remove_lane(id);
         }
         self.shards.remove(&unit).and_then(|shard| self.sink.producers.remove(shard.producer));
         self.draining.remove(&unit);
         self.ended.push((unit, failure));
+    }
+
+    fn remove_lane(&mut self, id: LaneId) {
+        self.routing.remove(id);
+        self.fetcher.readers.remove(id);
+        self.wirings.remove(id);
+        self.lanes.remove(id);
     }
 
     fn pass_on_halts(&mut self) {
@@ -281,6 +311,7 @@ impl Worker {
     async fn exit(mut self) {
         self.settle();
         self.end_emission();
+        self.close_inlet();
         self.transactions.clear();
         let open: Vec<_> = self.shards.iter().filter(|(_, shard)| !shard.is_clean()).map(|(&unit, _)| unit).collect();
         for unit in open {
@@ -291,6 +322,7 @@ impl Worker {
         self.report();
         self.sink.shared.clients.iter().for_each(|client| client.hang_up(crate::client::Purpose::Produce));
         while self.transactions.next().await.is_some() {}
+        self.sink.relays.close().await;
         (self.notify)(Notice::Exited);
     }
 }

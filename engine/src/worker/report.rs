@@ -47,7 +47,8 @@ impl Worker {
 
     pub(super) fn report(&mut self) {
         let mut lanes = std::mem::take(&mut self.ended_lanes);
-        let ids: Vec<_> = self.lanes.keys().collect();
+        self.count_inlet();
+        let ids: Vec<_> = self.fetcher.readers.keys().collect();
         lanes.extend(ids.into_iter().map(|id| self.lane_report(id)));
 
         let shared = &mut self.sink.shared;
@@ -60,9 +61,11 @@ impl Worker {
             topic.bytes += lane.bytes;
         }
         let mut outages: Vec<_> = self.sink.outages().chain(self.fetcher.outages()).collect();
+        outages.extend(self.intake.iter().flat_map(|intake| intake.outages()));
         Outage::condense(&mut outages);
         let memory = MemoryUse {
-            input_bytes: self.budget.input.pool.used_bytes(),
+            input_bytes: self.budget.input.pool.used_bytes()
+                + self.intake.as_ref().map_or(0, |intake| intake.used_bytes()),
             output_bytes: self.budget.output.pool.used_bytes(),
         };
         let unmatched = self

@@ -62,6 +62,10 @@ impl Routing {
         }
     }
 
+    pub fn is_limited(&self) -> bool {
+        self.tally.is_limited()
+    }
+
     pub fn add(&mut self, id: LaneId) {
         self.turns.push_back(id);
     }
@@ -157,7 +161,7 @@ impl Routing {
 fn forward(feed: &mut Feed<'_>, chunk: u64, batch: Option<&Batch>, provenance: Provenance, sink: &mut Sink) {
     let Wiring { routes, needs_records, .. } = &mut *feed.wiring;
     for (index, (route, needs_records)) in routes.iter().zip(needs_records).enumerate() {
-        *needs_records = true;
+        *needs_records = route.is_chosen;
         let (Some(batch), Some(target), true) = (batch, route.target, route.may_forward) else { continue };
         let (producer, header) = (&mut sink.producers[route.producer], &batch.header);
         let Some(partition) = route.placer.for_batch(provenance, producer.targets[target].partition_count()) else {
@@ -245,7 +249,7 @@ impl Worker {
                     self.sink.shared.alarm.set(until);
                     return false;
                 }
-                let partition_count = self.fetcher.readers[id].partition_count;
+                let partition_count = self.fetcher.readers.get(id).map_or(0, |reader| reader.partition_count);
                 let feed = Feed { id, lane: &mut self.lanes[id], wiring: &mut self.wirings[id], partition_count };
                 effort += self.routing.step(feed, &mut self.sink, &mut self.letters, step_bytes_max);
                 // Under a rate limit, lanes share the rate chunk by chunk.

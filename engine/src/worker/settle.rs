@@ -80,6 +80,7 @@ impl Worker {
             }
             Cargo::Letter(route) => shared.counters.routes[route].dead_letters += u64::from(ticket.records),
             Cargo::Result(_) | Cargo::Checkpoint => return,
+            Cargo::Own => {}
         }
         lane.settle(ticket, shared.now);
     }
@@ -88,7 +89,19 @@ impl Worker {
     fn judge(&mut self, ticket: Ticket, failure: Failure) -> Option<Refused> {
         let shared = &mut self.sink.shared;
         let (plan, lane) = (shared.plan.clone(), self.lanes.get_mut(ticket.origin.lane)?);
-        let (Cargo::Routed(route) | Cargo::Letter(route)) = ticket.origin.cargo else { return None };
+        let rejection = || (ticket.origin.lane, ticket.first_offset, failure.clone());
+        // A feeder hears of its own bad records, which are no reason to halt for everyone.
+        let route = match ticket.origin.cargo {
+            Cargo::Routed(route) => route,
+            Cargo::Letter(route) if !plan.pipeline.routes[route].is_direct => route,
+            cargo => {
+                shared.rejections.extend((cargo == Cargo::Own).then(rejection));
+                lane.settle(ticket, shared.now);
+                return None;
+            }
+        };
+        let is_direct = plan.pipeline.routes[route].is_direct;
+        shared.rejections.extend(is_direct.then(rejection));
         let bad = BadRecord {
             route,
             stage: Stage::Delivery,
@@ -107,7 +120,7 @@ impl Worker {
             return Some(Refused { ticket, route, failure });
         }
         self.refusal_streaks[route] += 1;
-        if self.refusal_streaks[route] >= plan.pipeline.dlq.halt_after {
+        if self.refusal_streaks[route] >= plan.pipeline.dlq.halt_after && !is_direct {
             shared.halt(bad.halt_after_streak(&plan));
         }
         match plan.pipeline.routes[route].on_error {

@@ -18,7 +18,7 @@ use crate::sink::{Item, Placement, ProducerId};
 const INTERVAL_CAUGHT_UP: Duration = Duration::from_millis(100);
 const INTERVAL_BEHIND: Duration = Duration::from_millis(600);
 /// How long an abort may hold up a takeover or an exit.
-const ABORT_PATIENCE: Duration = Duration::from_secs(2);
+pub const ABORT_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Shard {
     pub producer: ProducerId,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use weir_config::Route;
-use weir_dsl::{Header, Output, Record};
+use weir_dsl::{Header, Output, Partition, Record};
 use weir_kafka::TopicPartition;
 use weir_kafka::batch::{Codec, RecordView, encode_body};
 
@@ -13,7 +13,7 @@ use crate::checkpoint::Checkpoint;
 use crate::lane::Origin;
 use crate::plan::TopicRole;
 use crate::route::{Failure, FailureKind, Outlet, Router};
-use crate::sink::{Item, Placer, ProducerId, Provenance, Sink, TargetId};
+use crate::sink::{Item, Placement, Placer, ProducerId, Provenance, RelayWire, Sink, TargetId};
 use crate::source::LaneStart;
 
 pub struct Wiring {
@@ -34,10 +34,18 @@ pub struct Wiring {
 }
 
 pub struct RouteWire {
+    /// Whether the lane's records are offered to the route at all.
+    pub is_chosen: bool,
     pub producer: ProducerId,
     /// `None` where each record names its topic.
     pub target: Option<TargetId>,
+    /// On a direct route, the topic and partition that the feeder has named. Like any name from a record, that topic
+    /// may prove unusable and be forgotten, so its `target` is not kept.
+    pub topic: Option<String>,
+    pub partition: Option<u32>,
     pub role: TopicRole,
+    /// Present if the route sends to a collector, and then it has no topic to find.
+    pub relay: Option<Box<RelayWire>>,
     pub placer: Placer,
     pub may_forward: bool,
     /// By the source batch's codec.
@@ -52,17 +60,21 @@ impl Wiring {
         router: &Router,
         sink: &mut Sink,
         producer_on: impl Fn(usize) -> ProducerId,
+        is_chosen: impl Fn(usize) -> bool,
     ) -> Self {
         let plan = sink.shared.plan.clone();
         let topic = &start.partition.topic;
         let wire = |(index, route): (usize, &Route)| RouteWire {
             may_forward: router.is_verbatim(index) && plan.may_forward(index, topic),
-            ..RouteWire::new(index, topic, producer_on(route.cluster), sink)
+            ..RouteWire::connect(index, topic, producer_on(route.cluster), sink, is_chosen(index))
         };
-        let routes = plan.pipeline.routes.iter().enumerate().map(wire);
+        let mut routes: Vec<_> = plan.pipeline.routes.iter().enumerate().map(wire).collect();
+        for relay in routes.iter_mut().filter_map(|route| route.relay.as_mut()).filter(|_| !start.topic_id.is_nil()) {
+            relay.log = start.topic_id.to_string().into();
+        }
         Self {
             unit,
-            routes: routes.collect(),
+            routes,
             letters: producer_on(plan.pipeline.dlq.cluster),
             needs_records: vec![true; plan.pipeline.routes.len()],
             committed: start.position.map(|position| Checkpoint {
@@ -87,14 +99,24 @@ impl Wiring {
 
 impl RouteWire {
     pub fn new(route: usize, source_topic: &Arc<str>, producer: ProducerId, sink: &mut Sink) -> Self {
+        Self::connect(route, source_topic, producer, sink, true)
+    }
+
+    fn connect(route: usize, source_topic: &Arc<str>, producer: ProducerId, sink: &mut Sink, is_chosen: bool) -> Self {
         let plan = &sink.shared.plan;
         let role = plan.topic_role(route, source_topic);
         let Route { partitioner, ref aggregate, .. } = plan.pipeline.routes[route];
+        let mut name = plan.target_of(route, source_topic).filter(|_| is_chosen);
+        let relay = |collector| Box::new(RelayWire { route, collector, log: source_topic.clone(), topic: name.take() });
+        let relay = plan.pipeline.routes[route].collector.map(relay);
+        let (fixed, topic) = if plan.pipeline.routes[route].is_direct { (None, name) } else { (name, None) };
         Self {
+            is_chosen,
             producer,
-            target: plan
-                .target_of(route, source_topic)
-                .and_then(|name| sink.producers[producer].target(&name, &role).ok()),
+            target: fixed.and_then(|name| sink.producers[producer].target(&name, &role).ok()),
+            topic,
+            partition: None,
+            relay,
             role: plan.named_topic_role(route, source_topic),
             placer: Placer {
                 partitioner,
@@ -116,8 +138,11 @@ impl RouteWire {
         scratch: &mut Vec<u8>,
         sink: &mut Sink,
     ) -> Result<usize, Failure> {
+        if let Some(relay) = &self.relay {
+            return sink.relays.append(relay, origin, (provenance.partition, record.offset), output, &sink.shared);
+        }
         let producer = &mut sink.producers[self.producer];
-        let target = match (output.topic, self.target) {
+        let target = match (output.topic.or(self.topic.as_deref()), self.target) {
             (Some(name), _) => producer.target(name, &self.role)?,
             (None, Some(target)) => target,
             (None, None) => {
@@ -129,7 +154,10 @@ impl RouteWire {
             offset: record.offset,
             timestamp: output.timestamp,
             body: body_of(output, record, scratch),
-            placement: self.placer.for_record(output, provenance, producer.targets[target].partition_count()),
+            placement: match (self.partition, output.partition) {
+                (Some(partition), Partition::Auto) => Placement::Exact(partition),
+                _ => self.placer.for_record(output, provenance, producer.targets[target].partition_count()),
+            },
             codec: self.codecs[source_codec as usize],
         };
         producer.append(target, &item, &mut sink.shared).map(|()| item.body.len())

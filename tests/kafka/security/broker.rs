@@ -133,7 +133,7 @@ fn options(folder: &Path, password: &str) -> Options {
 }
 
 /// With OpenSSL, so that the files are what an operator would have.
-fn issue_certificates(folder: &Path) {
+pub fn issue_certificates(folder: &Path) {
     let openssl = |arguments: &str| {
         let mut command = Command::new("openssl");
         command.args(arguments.split_whitespace()).env("PASSWORD", KEY_PASSWORD).current_dir(folder);

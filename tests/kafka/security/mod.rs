@@ -9,6 +9,8 @@ mod tokens;
 
 use weir_tests::{Config, Outcome, Scene, Weir, numbered};
 
+pub use broker::issue_certificates;
+
 /// In every password and client secret.
 const PLANTED: &str = "planted";
 

@@ -47,6 +47,8 @@ enum Command {
     /// List or replay dead letters
     #[command(subcommand)]
     Dlq(commands::dlq::Arguments),
+    /// Send lines from standard input to a Forward collector
+    Send(commands::send::Arguments),
     /// Print a StreamForge YAML or JSON config as Weir TOML
     Import(commands::import::Arguments),
     /// Print the JSON Schema of a config, for editors
@@ -68,6 +70,7 @@ fn run(command: Command) -> Outcome {
         Command::Top(arguments) => commands::top::run(&arguments),
         Command::Verify(arguments) => commands::verify::run(&arguments),
         Command::Dlq(arguments) => commands::dlq::run(&arguments),
+        Command::Send(arguments) => commands::send::run(&arguments),
         Command::Import(arguments) => commands::import::run(&arguments),
         Command::Schema => commands::schema::run(),
         Command::Completions(arguments) => commands::completions::run(&arguments),

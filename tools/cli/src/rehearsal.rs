@@ -37,8 +37,9 @@ struct Windows {
 
 impl<'a> Rehearsal<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
+        let all_routes = pipeline.routes.iter().map(|route| !route.is_direct).collect();
         let windows = Windows { preview: Preview::new(pipeline), late: 0 };
-        Self { pipeline, router: Router::new(pipeline), all_routes: vec![true; pipeline.routes.len()], windows }
+        Self { pipeline, router: Router::new(pipeline), all_routes, windows }
     }
 
     /// Calls `observe` for each route that writes the record or fails on it.
@@ -120,6 +121,7 @@ impl<F: FnMut(usize, Verdict)> Outlet for Observer<'_, F> {
 /// The engine makes a bad record of one whose content names a source topic.
 fn route_feeds_source(pipeline: &Pipeline, route: usize, topic: &str) -> bool {
     pipeline.routes[route].cluster == pipeline.source.cluster
+        && pipeline.routes[route].collector.is_none()
         && pipeline.reads_topic(topic)
         && pipeline.topic_source(route) > weir_dsl::TopicSource::SourceTopic
 }

@@ -55,7 +55,8 @@ pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, E
         let logs = letter_logs(&plan, &clients).await?;
         let aggregates = |name: &str| pipeline.aggregates().any(|(route, _)| pipeline.routes[route].name == name);
         let is_chosen = |letter: &Letter| !letter.is_replayed && replay.selection.takes(&letter.route, &letter.kind);
-        let is_due = |letter: &Letter| is_chosen(letter) && !aggregates(&letter.route);
+        // A batch that never became records has failed on no route.
+        let is_due = |letter: &Letter| is_chosen(letter) && !letter.route.is_empty() && !aggregates(&letter.route);
         let mut windowed = 0;
 
         // A first pass finds all that speaks against the replay, before anything is written.
@@ -155,7 +156,7 @@ struct Rehearsal<'a> {
     now_ms: i64,
     counts: Replayed,
     /// Each target's cluster and name, and the source topic that it would be created like.
-    targets: BTreeSet<(usize, String, Arc<str>)>,
+    targets: BTreeSet<(usize, String, Option<Arc<str>>)>,
     unknown_route: Option<String>,
 }
 
@@ -179,9 +180,10 @@ impl<'a> Rehearsal<'a> {
             let topic = result.ok().and_then(|output| {
                 output.topic.map(String::from).or_else(|| self.plan.target_of(route, &letter.source.topic))
             });
-            self.targets.extend(
-                topic.map(|topic| (self.plan.pipeline.routes[route].cluster, topic, letter.source.topic.clone())),
-            );
+            let (pipeline, source) = (&self.plan.pipeline, &letter.source.topic);
+            let like = (!pipeline.is_from_outside(route, source)).then(|| source.clone());
+            let topic = topic.filter(|_| pipeline.routes[route].collector.is_none());
+            self.targets.extend(topic.map(|topic| (pipeline.routes[route].cluster, topic, like)));
         });
         self.counts.filtered += u64::from(!is_taken);
         if routed.is_none() {
@@ -199,6 +201,7 @@ impl<'a> Rehearsal<'a> {
         for (cluster, topic, like) in self.targets.iter().filter(|_| !allow_stale) {
             let settings = match clients[*cluster].topic_settings(topic).await {
                 Err(error) if error.code() == Some(Code::UNKNOWN_TOPIC_OR_PARTITION) => {
+                    let Some(like) = like else { continue };
                     clients[self.plan.pipeline.source.cluster].topic_settings(like).await
                 }
                 settings => settings,

@@ -158,6 +158,7 @@ impl Audit {
         let is_unverifiable = |&route: &usize| {
             reads_clock(route)
                 || pipeline.routes[route].aggregate.is_some()
+                || pipeline.routes[route].collector.is_some()
                 || (pipeline.routes[route].otherwise && routes.clone().any(reads_clock))
         };
         Ok(Self {
@@ -206,7 +207,10 @@ impl Audit {
         let (mut letters, mut expected) = (self.read_letters().await?, Sorter::new(self.sort_bytes));
         let (plan, clients, sources) = (self.plan.clone(), self.clients.clone(), std::mem::take(&mut self.sources));
         let (source, routes) = (&clients[plan.pipeline.source.cluster], 0..plan.pipeline.routes.len());
-        let selected: Vec<_> = routes.clone().map(|route| !self.report.unverifiable.contains(&route)).collect();
+        let selected: Vec<_> = routes
+            .clone()
+            .map(|route| !self.report.unverifiable.contains(&route) && !plan.pipeline.routes[route].is_direct)
+            .collect();
         let (mut router, mut decoder, mut routed) =
             (Router::new(&plan.pipeline), Decoder::default(), Routed::default());
         let (mut done, total, now_ms) = (0, sources.iter().map(Stretch::span).sum(), source.host.epoch_ms());

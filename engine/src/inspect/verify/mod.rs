@@ -18,7 +18,7 @@ pub use compare::Fate;
 use compare::{Found, Place, compare};
 use gather::Audit;
 
-use crate::control::connect;
+use crate::control::{connect, require_source};
 use crate::plan::Plan;
 use crate::{EngineError, ErrorKind, Extent};
 
@@ -69,6 +69,7 @@ impl Verification {
 
 /// Checks the source records with a timestamp in `times`, or all of them. It writes and commits nothing.
 pub fn verify(pipeline: &Pipeline, times: Option<Range<i64>>, progress: Progress) -> Result<Verification, EngineError> {
+    require_source(pipeline, "verifying")?;
     let pipeline = Arc::new(pipeline.clone());
     super::block_on(async move |host| {
         let (plan, clients) =

@@ -33,6 +33,20 @@ fn push_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
     out.extend_from_slice(field.unwrap_or_default());
 }
 
+#[inline]
+fn field_bytes(field: Option<&[u8]>) -> usize {
+    field.map_or(1, |bytes| varint::size(bytes.len() as i64) + bytes.len())
+}
+
+/// Gives the position after the field.
+#[inline]
+fn put_field(out: &mut [u8], at: usize, field: Option<&[u8]>) -> usize {
+    let at = varint::put(out, at, field.map_or(-1, |bytes| bytes.len() as i64));
+    let bytes = field.unwrap_or_default();
+    out[at..at + bytes.len()].copy_from_slice(bytes);
+    at + bytes.len()
+}
+
 /// Uncompressed records, in a buffer that the caller lends and enlarges.
 pub struct BatchBuilder<B> {
     buffer: B,
@@ -64,7 +78,43 @@ impl<B: DerefMut<Target = [u8]>> BatchBuilder<B> {
     /// Adds a record. If it does not fit, the records move to a buffer from `allocate`, of at least the size asked for.
     #[inline]
     pub fn push(&mut self, timestamp: i64, body: &[u8], allocate: impl FnOnce(usize) -> B) {
-        let needed = self.bytes_with(body);
+        self.push_with(timestamp, body.len(), allocate, |out| out.copy_from_slice(body));
+    }
+
+    /// Like [`Self::push`], with no copy of the body in between.
+    #[inline]
+    pub fn push_parts<'a>(
+        &mut self,
+        timestamp: i64,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: impl ExactSizeIterator<Item = (&'a [u8], Option<&'a [u8]>)> + Clone,
+        allocate: impl FnOnce(usize) -> B,
+    ) {
+        let count = headers.len() as i64;
+        let header_bytes: usize =
+            headers.clone().map(|(name, value)| field_bytes(Some(name)) + field_bytes(value)).sum();
+        let body_bytes = field_bytes(key) + field_bytes(value) + varint::size(count) + header_bytes;
+        self.push_with(timestamp, body_bytes, allocate, |out| {
+            let at = put_field(out, 0, key);
+            let at = put_field(out, at, value);
+            let at = varint::put(out, at, count);
+            headers.fold(at, |at, (name, value)| {
+                let at = put_field(out, at, Some(name));
+                put_field(out, at, value)
+            });
+        });
+    }
+
+    #[inline(always)]
+    fn push_with(
+        &mut self,
+        timestamp: i64,
+        body_bytes: usize,
+        allocate: impl FnOnce(usize) -> B,
+        fill: impl FnOnce(&mut [u8]),
+    ) {
+        let needed = self.len + RECORD_PREFIX_BYTES_MAX + body_bytes;
         if needed > self.buffer.len() {
             let mut larger = allocate(needed.max(self.len * 2));
             larger[..self.len].copy_from_slice(self.records());
@@ -77,7 +127,8 @@ impl<B: DerefMut<Target = [u8]>> BatchBuilder<B> {
             &mut self.buffer[self.len..],
             timestamp.wrapping_sub(self.base_timestamp),
             self.record_count.into(),
-            body,
+            body_bytes,
+            fill,
         );
         self.record_count += 1;
         self.max_timestamp = self.max_timestamp.max(timestamp);
@@ -104,20 +155,27 @@ impl BatchBuilder<Vec<u8>> {
 
 /// Gives the number of bytes written.
 #[inline(always)]
-fn write_record(out: &mut [u8], timestamp_delta: i64, offset_delta: i64, body: &[u8]) -> usize {
-    let length = 1 + varint::size(timestamp_delta) + varint::size(offset_delta) + body.len();
+fn write_record(
+    out: &mut [u8],
+    timestamp_delta: i64,
+    offset_delta: i64,
+    body_bytes: usize,
+    fill: impl FnOnce(&mut [u8]),
+) -> usize {
+    let length = 1 + varint::size(timestamp_delta) + varint::size(offset_delta) + body_bytes;
     let at = varint::put(out, 0, length as i64);
     out[at] = 0;
     let at = varint::put(out, at + 1, timestamp_delta);
     let at = varint::put(out, at, offset_delta);
-    out[at..at + body.len()].copy_from_slice(body);
-    at + body.len()
+    fill(&mut out[at..at + body_bytes]);
+    at + body_bytes
 }
 
 /// Adds a record with any offset, which a batch that is sent may not have.
 pub(super) fn append_record(out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: i64, body: &[u8]) {
     let start = out.len();
     out.resize(start + RECORD_PREFIX_BYTES_MAX + varint::BYTES_MAX + body.len(), 0);
-    let written = write_record(&mut out[start..], timestamp_delta, offset_delta, body);
+    let written =
+        write_record(&mut out[start..], timestamp_delta, offset_delta, body.len(), |out| out.copy_from_slice(body));
     out.truncate(start + written);
 }

@@ -8,6 +8,7 @@ pub mod init;
 pub mod man;
 pub mod run;
 pub mod schema;
+pub mod send;
 pub mod test;
 pub mod top;
 pub mod try_rules;

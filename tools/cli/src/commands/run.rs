@@ -50,6 +50,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
     let extent = arguments.extent()?;
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP]).context("cannot handle signals")?;
     let pipeline = super::announce(weir_config::load(&arguments.file))?;
+    if extent != Extent::Forever && !pipeline.has_source() {
+        bail!(UsageError("--until-end and --from need a [source], and this pipeline has none".into()));
+    }
     let listener = listen(&pipeline.http)?;
     log_summary(&pipeline);
     let started = Instant::now();

@@ -73,8 +73,11 @@ fn describe(pipeline: &Pipeline, verification: &Verification) -> Result<String, 
     }
     for &route in &verification.unverifiable {
         let route = &pipeline.routes[route];
-        let reason =
-            if route.aggregate.is_some() { "it aggregates" } else { "its result depends on the time of processing" };
+        let reason = match (&route.aggregate, route.collector) {
+            (Some(_), _) => "it aggregates",
+            (_, Some(_)) => "it sends to a collector",
+            _ => "its result depends on the time of processing",
+        };
         writeln!(text, "Route {:?} is unverifiable: {reason}.", route.name)?;
     }
     if verification.failing > 0 {

@@ -12,6 +12,7 @@ pub use print::Line;
 /// The source topic of a record that names none.
 pub fn default_topic(pipeline: &Pipeline) -> &str {
     match &pipeline.source.topics {
+        Topics::None => pipeline.listeners.source_names().next().unwrap_or("input"),
         Topics::List(names) => &names[0],
         Topics::Pattern { .. } => "input",
     }

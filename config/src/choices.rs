@@ -52,6 +52,15 @@ choice! {
 }
 
 choice! {
+    CacheKind { Memory = "memory", Redis = "redis", Topic = "topic", }
+}
+
+choice! {
+    /// What `lookup` makes of a key that has no entry.
+    OnMiss { Missing = "missing", Error = "error", }
+}
+
+choice! {
     Tombstones { Keep = "keep", Drop = "drop", }
 }
 

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod build;
+mod caches;
 mod choices;
 mod collectors;
 mod error;
@@ -19,12 +20,15 @@ mod syntax;
 
 pub use aggregate::Aggregate;
 pub use build::ROUTES_MAX;
+pub use caches::*;
 pub use choices::*;
 pub use collectors::Collector;
 pub use error::ConfigError;
 pub use keys::schema;
 pub use listeners::*;
-pub use load::{CONFIG_BYTES_MAX, from_rules, load, load_rules, parse, read_text};
+pub use load::{
+    CONFIG_BYTES_MAX, from_rules, from_rules_with_caches, load, load_rules, parse, read_text, read_text_as,
+};
 pub use middleware::*;
 pub use pipeline::*;
 pub use plan::{PlanRow, PlanSection};

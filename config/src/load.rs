@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
-use weir_dsl::{Diagnostic, Part, Program, RouteText, RuleDiagnostic, Settings, Severity, Variables};
+use weir_dsl::{CacheName, Diagnostic, Part, Program, RouteText, RuleDiagnostic, Settings, Severity, Variables};
 
 use crate::error::{ConfigError, Report, code};
 use crate::keys::FileKeys;
 use crate::read::{Node, Purpose, Reader, Setting, masking};
 use crate::secret::read_bounded;
 use crate::streamforge::{self, InlineSecrets};
-use crate::{Pipeline, build, syntax};
+use crate::{Backend, Bounds, Cache, OnMiss, Pipeline, build, syntax};
 
 /// Room for the most routes that a pipeline may have, each with long rules and tests.
 pub const CONFIG_BYTES_MAX: usize = 16 << 20;
@@ -34,11 +34,15 @@ pub fn parse(text: &str, base_dir: &Path, variables: Variables) -> Result<Pipeli
 
 /// The text of a config file of any format, within the limit on its size.
 pub fn read_text(path: &Path) -> Result<String, ConfigError> {
+    read_text_as(path, "name a config file; `weir init` prints one to start from")
+}
+
+/// Like [`read_text`], for another kind of file. `fix` says what to do if there is none.
+pub fn read_text_as(path: &Path, fix: &str) -> Result<String, ConfigError> {
     let refuse = |cause: String, fix: &str| {
         ConfigError::of_file(Diagnostic::error(code::FILE, format!("cannot read {path:?}: {cause}")).fix(fix))
     };
-    let bytes = read_bounded(path, CONFIG_BYTES_MAX)
-        .map_err(|cause| refuse(cause.to_string(), "name a config file; `weir init` prints one to start from"))?;
+    let bytes = read_bounded(path, CONFIG_BYTES_MAX).map_err(|cause| refuse(cause.to_string(), fix))?;
     String::from_utf8(bytes).map_err(|error| {
         let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
         let line = 1 + valid.iter().filter(|byte| **byte == b'\n').count();
@@ -101,6 +105,15 @@ fn is_warning(diagnostic: &Diagnostic) -> bool {
 
 /// A pipeline with no brokers and one route, `output`, that reads `input`. Mistakes are shown under the flags' names.
 pub fn from_rules(when: Option<&str>, transform: Option<&str>) -> Result<Pipeline, ConfigError> {
+    from_rules_with_caches(when, transform, &[])
+}
+
+/// Like [`from_rules`], with a memory cache of each of these names, from which nothing is evicted.
+pub fn from_rules_with_caches(
+    when: Option<&str>,
+    transform: Option<&str>,
+    caches: &[&str],
+) -> Result<Pipeline, ConfigError> {
     const FRAME: &str = r#"
         name = "try"
         clusters.none.brokers = "localhost:9092"
@@ -121,10 +134,15 @@ pub fn from_rules(when: Option<&str>, transform: Option<&str>) -> Result<Pipelin
         })
     };
     let mut pipeline = parse_for(FRAME, "", Path::new(""), &|_| None, Purpose::Rules)?;
+    let bounds = Bounds { entries_max: usize::MAX, bytes_max: usize::MAX, ttl: None, idle: None };
+    let cache =
+        |name: &&str| Cache { name: name.to_string(), on_miss: OnMiss::Missing, backend: Backend::Memory(bounds) };
+    pipeline.caches = caches.iter().map(cache).collect();
+    let caches: &Vec<_> = &caches.iter().map(|name| CacheName { name, is_read_only: false }).collect();
     let route = &mut pipeline.routes[0];
     let program = Program::compile(
         &[RouteText { when, transform, topic: &route.topic, ..RouteText::default() }],
-        &Settings::default(),
+        &Settings { caches, ..Settings::default() },
     )
     .map_err(|mistakes| ConfigError::new(reports(&mistakes).into()))?;
     route.when = when.map(str::to_owned);

@@ -30,6 +30,8 @@ pub struct Pipeline {
     pub program: Arc<Program>,
     /// In order. Add to it with [`Self::prepend`] and [`Self::append`], which keep the routes' plans in step.
     pub middleware: Vec<MiddlewareEntry>,
+    /// In the order of the file. Rules name a cache by its index here.
+    pub caches: Vec<crate::Cache>,
     pub retry: Retry,
     pub dlq: Dlq,
     pub engine: EngineSettings,
@@ -260,6 +262,8 @@ pub struct Test {
     pub inputs: Vec<TestRecord>,
     /// What `now()` gives, in milliseconds since the epoch; `None` for the real time.
     pub now_ms: Option<i64>,
+    /// What the caches hold at the start.
+    pub caches: Vec<crate::CacheEntry>,
     /// Every record written and every failure, in any order.
     pub output: Vec<Expected>,
 }

@@ -73,6 +73,7 @@ impl Pipeline {
         section.add_unless_default("value_format", self.source.value_format);
         section.add_unless_default("json", self.source.json);
         self.middleware.iter().for_each(|entry| section.add("middleware", entry.describe()));
+        self.caches.iter().for_each(|cache| section.add("cache", self.describe_cache(cache)));
         section.add("delivery", self.delivery);
         section.add("dead letters", format!("{} on {}", self.dlq.topic, self.clusters[self.dlq.cluster].name));
         section
@@ -106,6 +107,12 @@ impl Pipeline {
         for (label, paths) in [("reads", &plan.reads), ("edits", &plan.edits)] {
             if !paths.is_empty() {
                 section.add(label, paths.join(", "));
+            }
+        }
+        for (label, caches) in [("looks up", &plan.lookups), ("puts", &plan.puts)] {
+            if !caches.is_empty() {
+                section
+                    .add(label, caches.iter().map(|&cache| &*self.caches[cache].name).collect::<Vec<_>>().join(", "));
             }
         }
         match route.tombstones {

@@ -80,6 +80,9 @@ impl Plan {
         self.sets_partition |= later.sets_partition;
         self.can_drop |= later.can_drop;
         self.reads_clock |= later.reads_clock;
+        self.lookups.extend(later.lookups);
+        self.lookups.sort_unstable();
+        self.lookups.dedup();
         // The note on a `when` would be taken for one on the route's.
         let notes = if later.has_when { Vec::new() } else { later.tombstone_notes };
         for (list, mut more) in

@@ -10,6 +10,7 @@
 //! ```
 
 mod alarm;
+mod caches;
 mod checkpoint;
 mod client;
 mod commit;
@@ -32,9 +33,10 @@ mod source;
 mod state;
 mod worker;
 
+pub use caches::Caches;
 pub use error::{EngineError, ErrorKind};
 pub use handle::{Engine, Extent, Options, Summary};
-pub use inspect::{Finding, OwnedRecord, Verdict, probe, sample};
+pub use inspect::{Finding, OwnedRecord, Verdict, probe, sample, sample_caches};
 pub use metrics::Status;
 pub use services::http::serve as serve_http;
 pub use state::windows::{Arrival, Preview, Results, WindowResult};

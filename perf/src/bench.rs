@@ -16,7 +16,7 @@ use crate::forward::{self, Script};
 use crate::process::{self, Cpus};
 use crate::results::{Field, Run};
 use crate::workload::{Condition, Workload};
-use crate::{Options, floor, latency, lines, traffic};
+use crate::{Options, caches, floor, latency, lines, traffic};
 
 pub struct Bench<'a> {
     options: &'a Options,
@@ -74,7 +74,11 @@ impl<'a> Bench<'a> {
             None => self.prepare(workload, needs_backlog)?,
         };
         let directory = tempfile::tempdir_in(self.broker.directory())?;
-        let trial = self.trial(workload, contender, &self.programs[&contender], &source, directory.path());
+        let mut trial = self.trial(workload, contender, &self.programs[&contender], &source, directory.path());
+        let _cache = match workload.condition {
+            Condition::Lookup(kind) => Some(caches::fill(kind, &self.broker, &dataset, &mut trial, self.cpus.broker)?),
+            _ => None,
+        };
         self.broker.create(&trial.targets, &[])?;
         let run = match workload.condition {
             _ if contender == Contender::Floor => floor::measure(&self.broker, &trial, self.cpus.broker),
@@ -155,6 +159,7 @@ impl<'a> Bench<'a> {
             workload,
             brokers,
             ca_file,
+            redis: None,
             group,
             source,
             targets,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::broker::Topics;
+use crate::caches::{self, Kind};
 use crate::check::Fidelity;
 use crate::totals::WINDOW_MS;
 use crate::workload::{Condition, Job, Workload};
@@ -47,6 +48,10 @@ impl Contender {
             Self::Weir => true,
             _ if workload.job == Job::Windows => self == Self::Streams,
             _ if matches!(workload.condition, Condition::Forward(_)) => false,
+            // The loop that asks Redis once for each record.
+            _ if workload.group == "caches" => {
+                self == Self::Rdkafka && workload.condition == Condition::Lookup(Kind::Redis)
+            }
             // Scaling compares Weir with itself.
             Self::FranzGo | Self::Rdkafka => workload.group != "scaling",
             // It takes two connections for each partition, and keeps each record in its partition.
@@ -91,6 +96,7 @@ pub struct Trial<'a> {
     pub workload: &'a Workload,
     pub brokers: String,
     pub ca_file: Option<PathBuf>,
+    pub redis: Option<String>,
     pub group: String,
     pub source: &'a Topics,
     pub targets: Topics,
@@ -146,7 +152,11 @@ impl Trial<'_> {
 
     /// Nothing is tuned: it holds the job, and the one setting that the workload is about.
     pub fn weir_config(&self) -> String {
-        const FILTER: &str = "when = \"$region == 'eu' and $total >= 100\"\n";
+        let (cache, lookup) = match self.workload.condition {
+            Condition::Lookup(kind) => caches::config(kind, self),
+            _ => Default::default(),
+        };
+        let filter = format!("when = \"{lookup}$region == 'eu' and $total >= 100\"\n");
         let only = |condition, text| if self.workload.condition == condition { text } else { "" };
         let mut config = format!("name = {:?}\n", self.group);
         config += only(Condition::ExactlyOnce, "delivery = \"exactly_once\"\n");
@@ -158,13 +168,14 @@ impl Trial<'_> {
         config += only(Condition::TrustedJson, "json = \"trusted\"\n");
         config += only(Condition::Epoll, "\n[engine]\nruntime = \"epoll\"\n");
         config += only(Condition::TwoWorkers, "\n[engine]\ncores = 2\n");
+        config += &cache;
         for (shop, topic) in self.targets.names.iter().enumerate() {
             config += &format!("\n[[routes]]\ntopic = {topic:?}\n");
             config += &match self.workload.job {
                 Job::Copy => String::new(),
                 Job::Header => "when = \"header('tier') == 'gold'\"\n".into(),
-                Job::Filter => FILTER.into(),
-                Job::Redact => format!("{FILTER}transform = \"set $customer.email = sha256(.); remove $card\"\n"),
+                Job::Filter => filter.clone(),
+                Job::Redact => format!("{filter}transform = \"set $customer.email = sha256(.); remove $card\"\n"),
                 Job::Routes => format!("when = \"$shop == {shop}\"\n"),
                 Job::Windows => format!(
                     "aggregate = {{ window = '{WINDOW_MS}ms', grace = '0s', group_by.shop = '$shop', \
@@ -181,6 +192,7 @@ impl Trial<'_> {
         let settings = json!({
             "brokers": self.brokers,
             "ca_file": self.ca_file,
+            "redis": self.redis,
             "source": self.source.names[0],
             "partitions": self.source.partitions,
             "targets": self.targets.names,

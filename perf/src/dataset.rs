@@ -37,6 +37,10 @@ impl Dataset {
         &self.documents[index % self.documents.len()]
     }
 
+    pub fn customers(&self) -> impl Iterator<Item = &str> {
+        self.documents.iter().map(|document| document.customer.as_str())
+    }
+
     pub fn partition(&self, index: usize) -> usize {
         index / RUN_RECORDS % self.source.partitions
     }

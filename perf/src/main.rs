@@ -4,6 +4,7 @@ mod backlog;
 mod bench;
 mod broker;
 mod build;
+mod caches;
 mod chart;
 mod check;
 mod contender;
@@ -36,7 +37,7 @@ use crate::results::Results;
 #[derive(Parser)]
 #[command(bin_name = "cargo perf")]
 pub struct Options {
-    /// Workloads by name, or the groups main, width, scaling, forward, latency and all
+    /// Workloads by name, or the groups main, width, scaling, caches, forward, latency and all
     #[arg(short, long, value_delimiter = ',', default_value = "main")]
     workloads: Vec<String>,
     /// The programs to measure [default: all]

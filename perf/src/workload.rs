@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::caches::Kind;
 use crate::document::{SHOPS, Shape};
 use crate::forward::Feed;
 
@@ -38,6 +39,8 @@ pub enum Condition {
     Lines,
     /// Records come from forwarders instead of a broker.
     Forward(Feed),
+    /// Each record's customer is looked up first.
+    Lookup(Kind),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -97,6 +100,11 @@ pub fn all() -> Vec<Workload> {
         ("width", "exactly-once", plain, Filter, ExactlyOnce),
         ("width", "epoll", plain, Filter, Epoll),
         ("scaling", "two-workers", plain, Filter, TwoWorkers),
+        ("caches", "no-lookup", plain, Filter, Default),
+        ("caches", "memory-lookup", plain, Filter, Lookup(Kind::Memory)),
+        ("caches", "topic-lookup", plain, Filter, Lookup(Kind::Topic)),
+        ("caches", "redis-lookup", plain, Filter, Lookup(Kind::Redis)),
+        ("caches", "redis-and-memory", plain, Filter, Lookup(Kind::RedisBehindMemory)),
         ("main", "lz4-copy", lz4, Copy, Default),
         ("main", "lz4-header", lz4, Header, Default),
         ("main", "lz4-filter", lz4, Filter, Default),
@@ -138,7 +146,10 @@ pub fn select(names: &[String]) -> anyhow::Result<Vec<Workload>> {
     let mut workloads = all();
     if let Some(unknown) = names.iter().find(|name| !workloads.iter().any(|workload| is_named(workload, name))) {
         let known: Vec<_> = workloads.iter().map(|workload| workload.name.as_str()).collect();
-        anyhow::bail!("no workload is called {unknown:?}; choose all, main, width, scaling or {}", known.join(", "));
+        anyhow::bail!(
+            "no workload is called {unknown:?}; choose all, main, width, scaling, caches or {}",
+            known.join(", ")
+        );
     }
     workloads.retain(|workload| names.iter().any(|name| is_named(workload, name)));
     Ok(workloads)

@@ -2,6 +2,7 @@
 
 mod audit;
 mod brokers;
+mod caches;
 mod check;
 mod dead_letters;
 mod exactly_once;

@@ -17,14 +17,21 @@ struct RouteNames<'a> {
 pub fn build(file: &FileKeys, names: &[Option<String>], reader: &mut Reader) -> Option<Vec<Test>> {
     let indices = names.iter().enumerate().filter_map(|(index, name)| Some((name.as_deref()?, index))).collect();
     let routes = RouteNames { names, indices };
-    let tests: Vec<_> = file.tests.get()?.0.iter().map(|keys| test(keys, &routes, reader)).collect();
+    let tests: Vec<_> = file.tests.get()?.0.iter().map(|keys| test(file, keys, &routes, reader)).collect();
     tests.into_iter().collect()
 }
 
-fn test(keys: &TestKeys, routes: &RouteNames, reader: &mut Reader) -> Option<Test> {
+fn test(file: &FileKeys, keys: &TestKeys, routes: &RouteNames, reader: &mut Reader) -> Option<Test> {
     let inputs = keys.input.get().map(|list| list.values().map(|keys| input(keys, reader)).collect());
+    let caches = super::caches::test_entries(file, keys, reader);
     let output = keys.output.get()?.0.iter().map(|keys| expected(keys, routes, reader)).collect();
-    Some(Test { name: keys.name.value.clone()?, inputs: inputs?, now_ms: keys.now.get().map(|now| now.0), output })
+    Some(Test {
+        name: keys.name.value.clone()?,
+        inputs: inputs?,
+        now_ms: keys.now.get().map(|now| now.0),
+        caches,
+        output,
+    })
 }
 
 fn input(keys: &InputKeys, reader: &mut Reader) -> TestRecord {

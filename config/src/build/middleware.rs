@@ -31,6 +31,7 @@ pub fn build(file: &FileKeys, settings: &Settings, reader: &mut Reader) -> Vec<M
             topics: keys.topics.get().into_iter().flat_map(|list| list.values()).map(|name| name.0.clone()).collect(),
             steps: steps(keys, &settings, reader),
         };
+        super::caches::check_middleware(file, keys, &entry, reader);
         check_against_earlier((keys, &entry), all.iter().zip(&entries), reader);
         entries.push(entry);
     }

@@ -3,6 +3,7 @@
 //! Each function makes all of its checks before it gives up with `None`, so that one mistake never hides another.
 
 mod aggregate;
+mod caches;
 mod cases;
 mod clusters;
 mod collectors;
@@ -31,6 +32,7 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
     let collectors = collectors::build(keys, reader);
     let listeners = listeners::build(keys, reader);
     let routes = routes::build(keys, &clusters, source_cluster, reader);
+    let caches = caches::build(keys, &clusters, source_cluster, reader);
     let tests = cases::build(keys, &routes.names, reader);
     let retry = keys.retry.get().and_then(|keys| retry(keys, reader));
     let has_source = keys.source.is_given();
@@ -52,6 +54,7 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
         routes: routes.routes?,
         program: Arc::new(routes.program?),
         middleware: routes.middleware,
+        caches: caches?,
         retry: retry?,
         dlq: dlq?,
         engine: engine(keys.engine.get()?)?,
@@ -61,6 +64,7 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
     };
     pipeline.widen_plans();
     middleware::warn_of_unreached(&pipeline, keys, reader);
+    caches::check_uses(&pipeline, keys, reader);
     routes::warn_of_targets(&pipeline, keys, reader);
     Some(pipeline)
 }

@@ -183,7 +183,7 @@ fn compile(
         value_format: format(source.and_then(|source| source.value_format.value)),
         trusted_json: source.and_then(|source| source.json.value) == Some(JsonMode::Trusted),
         secrets: &secrets(file, reader),
-        caches: &[],
+        caches: &super::caches::names(file),
         variables: Some(reader.variables),
     };
     let compiled = Program::compile(&texts, &settings);
@@ -217,7 +217,7 @@ pub fn with_translation(found: &RuleDiagnostic, rule: &str) -> Diagnostic {
     Diagnostic { fix: fix.or_else(|| found.diagnostic.fix.clone()), ..found.diagnostic.clone() }
 }
 
-fn secrets<'a>(file: &'a FileKeys, reader: &mut Reader) -> Vec<(&'a str, &'a [u8])> {
+pub fn secrets<'a>(file: &'a FileKeys, reader: &mut Reader) -> Vec<(&'a str, &'a [u8])> {
     let mut first_uses = HashMap::new();
     let mut secrets = Vec::new();
     for entry in file.secrets.get().into_iter().flat_map(|secrets| &secrets.0) {

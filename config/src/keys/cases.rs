@@ -5,9 +5,10 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value as Schema, json};
 use toml::de::DeValue;
 
+use super::caches::EntryText;
 use crate::TestHeader;
 use crate::read::units::Moment;
-use crate::read::{Count, List, Literal, Name, Node, Reader, Setting, Tables, TopicName, section, text_schema};
+use crate::read::{Count, List, Literal, Name, Named, Node, Reader, Setting, Tables, TopicName, section, text_schema};
 
 type Int32 = Count<0, { i32::MAX as u64 }>;
 type Int64 = Count<0, { i64::MAX as u64 }>;
@@ -21,6 +22,8 @@ section!(TestKeys, "[[tests]]" {
     output: Tables<OutputKeys> = required,
     /// The time that rules see, as RFC 3339 or a UTC date. The default is the real time.
     now: Moment,
+    /// What the caches hold, such as `{ customers = { 7 = '{"tier": "gold"}' } }`. Each test starts with no more.
+    caches: Named<Named<EntryText>>,
 });
 
 section!(InputKeys, "a test's `input`" {

@@ -1,6 +1,7 @@
 //! Every key of a config file, with its type, its default and the prose that the schema shows.
 
 mod aggregate;
+mod caches;
 mod cases;
 mod clusters;
 mod collectors;
@@ -16,6 +17,7 @@ use crate::{Compression, Cores, Delivery, Format, JsonMode, OnError, OnGap, OnOu
 use crate::{RateLimit, Runtime, Start, Tombstones};
 
 pub use aggregate::AggregateKeys;
+pub use caches::{CacheKeys, CacheSize, EntryCount, FrontKeys, Lifetime};
 pub use cases::{Base64, InputKeys, OutputKeys, PositionKeys, TestKeys};
 pub use clusters::{ClusterKeys, SaslKeys, TlsKeys, TlsSetting, is_loopback, parse_broker};
 pub use collectors::CollectorKeys;
@@ -36,6 +38,8 @@ pub const SECTIONS: &[&Section] = &[
     &RouteKeys::SECTION,
     &AggregateKeys::SECTION,
     &MiddlewareKeys::SECTION,
+    &CacheKeys::SECTION,
+    &FrontKeys::SECTION,
     &RetryKeys::SECTION,
     &DlqKeys::SECTION,
     &EngineKeys::SECTION,
@@ -56,6 +60,7 @@ pub const SECRET_KEYS: &[&str] = &[
     "extensions",
     "secret_access_key",
     "session_token",
+    "url",
 ];
 
 /// What other tools call a key, and what it is called here.
@@ -110,6 +115,8 @@ section!(FileKeys, "the top level" {
     routes: Tables<RouteKeys> = [],
     /// Steps that every outgoing record passes, in order, each in a `[[middleware]]` table.
     middleware: Tables<MiddlewareKeys> = [],
+    /// What `lookup` reads and `put` writes, each in a table such as `[caches.customers]` with its `kind`.
+    caches: Named<CacheKeys> = {},
     /// How a failed request is tried again.
     retry: RetryKeys = {},
     /// Where bad records go.

@@ -92,7 +92,7 @@ static FREE_NAMES: LazyLock<Regex> = LazyLock::new(|| regex(r#"\b(?:secrets?|ext
 static SPACED_KEY: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*[\w.-]+ += *"));
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"^[\s{,]*(?:[\w-]+\.)*([\w-]+)[ \t]*[=:][ \t]*"));
 static PLAIN_VALUE: LazyLock<Regex> = LazyLock::new(|| regex(r#"^(?:"[\w./${}-]*"|true|false|\{)"#));
-static STATEMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*(?:set|remove|keep|route|drop|tombstone) "));
+static STATEMENT: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*(?:set|remove|keep|route|drop|tombstone|put) "));
 static COMMENT_OR_SECRET: LazyLock<Regex> =
     LazyLock::new(|| regex(r"\s*#|(?i:sasl|tls|pass|secret|token)[\w.]*\s*[=:]"));
 
@@ -114,8 +114,8 @@ fn harmless_prefix(line: &str) -> usize {
         }
         let is_first = shown == 0;
         shown += assignment[0].len();
-        let leads_to_secrets = matches!(key, "clusters" | "sasl" | "tls");
-        if is_first && !leads_to_secrets && !homes(key).any(Section::holds_secrets) {
+        let leads_to_secrets = matches!(key, "clusters" | "caches" | "sasl" | "tls");
+        if is_first && !leads_to_secrets && !homes(key).all(Section::holds_secrets) {
             return shown + harmless_text(&line[shown..]);
         }
         match PLAIN_VALUE.find(&line[shown..]) {

@@ -19,7 +19,7 @@ use weir_dsl::{Diagnostic, Span, Variables};
 
 use crate::error::code;
 
-pub use collections::{List, Named, Tables};
+pub use collections::{Entry, List, Named, Tables};
 pub(crate) use section::{Fallback, Key, Origin, Section, Table, fallback, section};
 pub use spelling::span_in_file;
 pub use values::{Count, Literal, Name, PemFile, SecretFile, TopicName, text_schema};

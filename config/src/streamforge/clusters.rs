@@ -75,10 +75,10 @@ impl<'a> Clusters<'a> {
         self.name(cluster, name)
     }
 
-    /// The name of the dead letters' cluster, unless that is the source.
-    pub(super) fn for_dead_letters(&mut self, brokers: &Field<'a>) -> Option<String> {
+    /// The name of a cluster that has the source's security, unless it is the source.
+    pub(super) fn like_source(&mut self, brokers: &Field<'a>, name: &str) -> Option<String> {
         let cluster = Cluster { brokers: read_brokers(brokers), security: self.named[0].1.security.clone() };
-        self.name(cluster, "dlq".to_owned())
+        self.name(cluster, name.to_owned())
     }
 
     fn name(&mut self, cluster: Cluster<'a>, name: String) -> Option<String> {

@@ -1,6 +1,7 @@
 //! Turns a StreamForge YAML or JSON config into Weir TOML with ordinary rules. It opens no file and reads no variable.
 
 mod aggregation;
+mod caches;
 mod clusters;
 mod document;
 mod output;

@@ -18,6 +18,11 @@ impl Table {
         Self { header: header.into(), ..Self::default() }
     }
 
+    /// The same settings under another header.
+    pub(super) fn under(&self, header: String) -> Self {
+        Self { settings: self.settings.clone(), ..Self::new(header) }
+    }
+
     pub(super) fn comment(&mut self, text: &str) {
         self.comments.extend(text.trim().lines().map(comment));
     }

@@ -7,6 +7,7 @@ use std::ops::RangeInclusive;
 use regex_syntax::ast::{Ast, parse::Parser};
 
 use super::InlineSecrets;
+use super::caches::{self, Stores};
 use super::clusters::{Clusters, Overrides};
 use super::document::Node;
 use super::output::Table;
@@ -65,19 +66,22 @@ pub(super) fn translate(root: &Node, secrets: InlineSecrets, report: &Report) ->
     if let Some(field) = &disabled {
         field.notice("with no dead letters, a bad record halts the pipeline");
     }
-    let shared = Shared { compression: compression(&root, overrides.compression), dead_letters: disabled.is_none() };
+    let shared = Shared {
+        compression: compression(&root, overrides.compression),
+        dead_letters: disabled.is_none(),
+        stores: Stores::default(),
+    };
     let routes = routes::translate(&root, &shared, &mut clusters);
     let last = [retry(&root, &commits), dlq(&dead_letters, &commits, &mut clusters), http(&root)];
 
     commits.ignore_rest(SELF_TUNING);
     root.ignore(&["threads", "commit_interval_ms"], SELF_TUNING);
     root.ignore(&["group_id"], "StreamForge never read it, and its group is `appid`");
-    // A rule that does use a cache is refused, and then no notice is shown.
-    root.ignore(&["cache"], "no rule uses a cache");
+    let caches = caches::translate(&root, shared.stores, &mut clusters, secrets);
     if let Some(field) = root.get("wasm") {
         report.refuse(&field.key, Problem::not_yet("WebAssembly UDFs"));
     }
-    [top].into_iter().chain(clusters.tables(secrets)).chain([source]).chain(routes).chain(last).collect()
+    [top].into_iter().chain(clusters.tables(secrets)).chain([source]).chain(caches).chain(routes).chain(last).collect()
 }
 
 fn pipeline_name(name: &str) -> Result<&str, Problem> {
@@ -186,7 +190,7 @@ fn dlq<'a>(block: &Section<'a>, commits: &Section<'a>, clusters: &mut Clusters<'
     let topic = prefer(block.get("topic"), commits.get("dlq_topic"));
     let topic = topic.and_then(|field| field.text().filter(|topic| field.accept(routes::check_topic(topic)).is_some()));
     table.text("topic", topic.or(Some("streamforge-dlq")));
-    table.text("cluster", block.get("brokers").and_then(|brokers| clusters.for_dead_letters(&brokers)));
+    table.text("cluster", block.get("brokers").and_then(|brokers| clusters.like_source(&brokers, "dlq")));
     block.ignore(
         &[
             "include_original_headers",

@@ -2,14 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use weir_dsl::{Program, RouteText, Settings};
+use weir_dsl::{CacheName, Program, RouteText, Settings};
 
 use super::aggregation;
+use super::caches::Stores;
 use super::clusters::Clusters;
 use super::document::Node;
 use super::output::Table;
 use super::report::{Problem, excerpt};
-use super::rules::{self, Edit, Expression, Notes, Path};
+use super::rules::{self, Edit, Expression, Notes, Path, StoreUse};
 use super::section::{Field, NO_COUNTERPART, Section, either, variable_length};
 
 const DESTINATIONS_MAX: usize = 1000;
@@ -34,6 +35,8 @@ const RULE_KEYS: [&str; 13] = [
 pub(super) struct Shared<'a> {
     pub(super) compression: Option<&'a str>,
     pub(super) dead_letters: bool,
+    /// What the routes say in return.
+    pub(super) stores: Stores,
 }
 
 pub(super) fn translate<'a>(root: &Section<'a>, shared: &Shared, clusters: &mut Clusters<'a>) -> Vec<Table> {
@@ -67,6 +70,7 @@ pub(super) fn translate<'a>(root: &Section<'a>, shared: &Shared, clusters: &mut 
             path.ignore("no destination has a `match_value`");
         }
     }
+    routes.iter().flat_map(|route| &route.store).for_each(|(store, rule)| shared.stores.note(store, rule));
     let names = unique_names(&routes);
     let tables = |(route, name): (Route, String)| [route.table(&name, shared)].into_iter().chain(route.aggregate);
     routes.into_iter().zip(names).flat_map(tables).collect()
@@ -82,6 +86,7 @@ struct Route<'a> {
     has_match_value: bool,
     otherwise: bool,
     transform: Vec<String>,
+    store: Option<(StoreUse, Field<'a>)>,
     on_error: Option<&'static str>,
     partitioner: Option<&'static str>,
     aggregate: Vec<Table>,
@@ -122,10 +127,12 @@ impl<'a> Route<'a> {
         if let Some((field, _)) = partition.take_if(|_| !aggregate.is_empty()) {
             field.ignore("results are placed by their group");
         }
+        let (transform, store) = statements(section, partition);
         Self {
             topic: topic.unwrap_or_default(),
             when,
-            transform: statements(section, partition),
+            transform,
+            store,
             on_error: section.get("error_policy").as_ref().and_then(error_policy),
             partitioner,
             aggregate,
@@ -256,10 +263,18 @@ fn partitioning<'a>(section: &Section<'a>) -> (Option<&'static str>, Option<(Fie
     (partitioner, paths.into_iter().flatten().next())
 }
 
-fn statements<'a>(section: &Section<'a>, partition: Option<(Field<'a>, Path)>) -> Vec<String> {
+fn statements<'a>(
+    section: &Section<'a>,
+    partition: Option<(Field<'a>, Path)>,
+) -> (Vec<String>, Option<(StoreUse, Field<'a>)>) {
+    let mut store = None;
     let transform = section.get("transform").and_then(|field| {
         let transform = rule(&field, rules::transform)?;
-        check(&field, None, transform.statement().as_deref()).map(|()| transform)
+        let caches =
+            Vec::from_iter(transform.store.iter().map(|store| CacheName { name: &store.name, is_read_only: false }));
+        check_with(&field, None, transform.statement().as_deref(), &caches)?;
+        store = transform.store.clone().map(|store| (store, field));
+        Some(transform)
     });
 
     let mut edits: Vec<(Field, Edit)> = Vec::new();
@@ -283,7 +298,7 @@ fn statements<'a>(section: &Section<'a>, partition: Option<(Field<'a>, Path)>) -
     edits.extend(partition.map(|(field, path)| (field, rules::partition(&path))));
 
     let (fields, edits): (Vec<_>, Vec<_>) = edits.into_iter().unzip();
-    rules::arrange(transform.as_ref(), &edits, |index, notice| fields[index].notice(notice))
+    (rules::arrange(transform.as_ref(), &edits, |index, notice| fields[index].notice(notice)), store)
 }
 
 /// Each header's name with its operation, from a list or a map.
@@ -318,11 +333,13 @@ pub(super) fn rule<T>(field: &Field, translate: impl FnOnce(&str, &mut Notes) ->
 
 /// Has Weir's compiler judge a translated rule, so that its mistakes are reported under the key that they came from.
 fn check(field: &Field, when: Option<&str>, transform: Option<&str>) -> Option<()> {
-    let mistakes = Program::compile(
-        &[RouteText { when, transform, topic: "topic", ..RouteText::default() }],
-        &Settings::default(),
-    )
-    .err();
+    check_with(field, when, transform, &[])
+}
+
+fn check_with(field: &Field, when: Option<&str>, transform: Option<&str>, caches: &[CacheName]) -> Option<()> {
+    let settings = Settings { caches, ..Settings::default() };
+    let mistakes =
+        Program::compile(&[RouteText { when, transform, topic: "topic", ..RouteText::default() }], &settings).err();
     let errors = mistakes.iter().flatten().map(|mistake| &mistake.diagnostic);
     for error in errors.filter(|error| error.severity == weir_dsl::Severity::Error) {
         let rule = excerpt(when.or(transform).unwrap_or_default());

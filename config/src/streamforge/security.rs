@@ -258,7 +258,7 @@ fn secret_variable(name: &str) -> Option<&'static str> {
 }
 
 /// A generated password may hold a `${` that starts no variable.
-fn escape_all_but_variables(secret: &str) -> String {
+pub(super) fn escape_all_but_variables(secret: &str) -> String {
     let mut escaped = String::with_capacity(secret.len());
     for (index, character) in secret.char_indices() {
         let rest = &secret[index..];

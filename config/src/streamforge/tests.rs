@@ -333,3 +333,44 @@ fn whatever_is_imported_loads() {
     }
     assert!(imports > 250, "{imports}");
 }
+
+#[test]
+fn caches() {
+    let with = |block: &str| format!("transform: CACHE_LOOKUP:/id,a.b,user\ncache: {block}");
+    let redis = "redis: {url: 'redis://:pw@localhost', key_prefix: sf, default_ttl_seconds: 60, pool_size: 4}";
+    let topic =
+        "{backend_type: kafka, kafka: {bootstrap: 'c:1', topic: t, key_field: /id, value_field: /row, group_id: g}}";
+    let rows: [(String, &[&str]); 7] = [
+        (with("null"), &["[caches.a_b]\nkind = \"memory\"\nmax_entries = 10000\nttl = \"1h\"\nidle = \"10m\""]),
+        (with("{enabled: false, type: redis}"), &["kind = \"memory\"", "ttl = \"1h\""]),
+        (
+            with("{enabled: true, type: local, max_entries: 5, ttl_seconds: 6}"),
+            &["max_entries = 5\nttl = \"6s\"", "!idle"],
+        ),
+        (with("{backend_type: local, local: {ttl_seconds: null, tti_seconds: 7}}"), &["10000\nidle = \"7s\"", "!ttl"]),
+        (
+            with(&format!("{{backend_type: redis, {redis}}}")),
+            &["url = \"${REDIS_URL}\"\nkey_prefix = \"sf\"\nttl = \"60s\"", "pool_size: ignored", "!:pw@", "!memory"],
+        ),
+        (
+            with(&format!("{{backend_type: multi, local: {{max_capacity: 8}}, {redis}}}")),
+            &["memory = { max_entries = 8,"],
+        ),
+        (with(topic), &["cluster = \"cache\"", "set key = to_string($id) when not is_tombstone(); set $ = $row"]),
+    ];
+    for (lines, pieces) in &rows {
+        check(&[(lines, pieces)]);
+        assert_eq!(loaded(lines).caches.len(), 1);
+    }
+    assert_eq!(
+        loaded("transform: CACHE_PUT:/id,a-b").routes[0].transform.as_deref(),
+        Some("put 'a-b'[to_string($id)] = $ when $id != null")
+    );
+    for (lines, cause) in [
+        (format!("transform: CACHE_PUT:/id,s\ncache: {topic}"), "transform: a cache that follows a topic"),
+        (with("{backend_type: redis}"), "cache.redis.url: this is missing"),
+        (with("{local: {ttl_second: 1}}"), "did you mean `ttl_seconds`?"),
+    ] {
+        assert!(refusals(&yaml(&lines), Format::Yaml).to_string().contains(cause), "{lines}");
+    }
+}

@@ -7,7 +7,7 @@ pub(super) const FUNCTIONS: &[Function] = &[Function {
     name: "lookup",
     parameters: &[Parameter { name: "cache", types: Types::STRING, form: Form::Name }, required("key", Types::ANY)],
     returns: Types::ANY,
-    doc: "The JSON value that a cache holds under `key`, or missing.",
+    doc: "The JSON value that a [cache](CACHES.md) holds under `key`, or missing.",
     examples: &[("lookup('customers', 7).tier", r#""gold""#)],
     body: Body::Lookup,
 }];

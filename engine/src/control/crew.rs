@@ -19,7 +19,7 @@ const WORKER_BYTES_MIN: usize = 32 << 20;
 
 pub struct Crew {
     plan: Arc<Plan>,
-    platform: Arc<dyn Platform>,
+    pub platform: Arc<dyn Platform>,
     events: UnboundedSender<Event>,
     /// Each CPU that may be used, and the way to its worker if one is running.
     hands: Vec<(usize, Option<UnboundedSender<Order>>)>,

@@ -26,7 +26,7 @@ use membership::Seat;
 use session::Session;
 pub use sources::Sources;
 use startup::{Prepared, prepare};
-pub use startup::{connect, require_source};
+pub use startup::{connect, connect_with_caches, require_source};
 
 use crate::host::{Host, Platform};
 use crate::inlet::Feeds;
@@ -83,7 +83,12 @@ impl Control {
         commands: &mut UnboundedReceiver<Command>,
     ) -> Result<Option<Prepared>, EngineError> {
         loop {
-            match select(pin!(prepare(self.host.clone(), pipeline, extent)), commands.next()).await {
+            match select(
+                pin!(prepare(self.host.clone(), self.platform.clone(), pipeline, extent, None)),
+                commands.next(),
+            )
+            .await
+            {
                 Either::Left((prepared, _)) => return prepared.map(Some),
                 Either::Right((Some(Command::Reload(next)), _)) => {
                     self.status.lock().switch_to(next.clone());

@@ -208,10 +208,10 @@ impl Session {
                     .refuse_reload(EngineError::new(ErrorKind::Setup, "a run that stops by itself is not reloaded"));
             }
             Some(Command::Reload(pipeline)) => {
-                let (host, running) = (self.host.clone(), self.plan.clone());
+                let (host, platform, running) = (self.host.clone(), self.crew.platform.clone(), self.plan.clone());
                 let successor = async move {
                     check_listeners(&host, &running.pipeline.listeners, &pipeline.listeners).await?;
-                    prepare(host, pipeline, running.extent).await
+                    prepare(host, platform, pipeline, running.extent, Some(running)).await
                 };
                 self.successor = Some(successor.boxed_local());
             }

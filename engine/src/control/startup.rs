@@ -10,9 +10,10 @@ use weir_config::Pipeline;
 use weir_kafka::TopicPartition;
 
 use super::sources::Sources;
+use crate::caches::Caches;
 use crate::client::{Bound, ClientError};
 use crate::commit::apply_start;
-use crate::host::Host;
+use crate::host::{Host, Platform};
 use crate::memory::Pool;
 use crate::plan::{Clients, Plan, TopicRole, prepare_topic};
 use crate::{EngineError, ErrorKind, Extent};
@@ -39,12 +40,34 @@ pub async fn connect(
     extent: Extent,
     indexes: BTreeSet<usize>,
 ) -> Result<(Arc<Plan>, Clients), EngineError> {
+    reach(host, pipeline, extent, indexes).await.map(|(plan, clients)| (Arc::new(plan), clients))
+}
+
+/// Like [`connect`], and opens the caches. `previous` is the version that is being replaced.
+pub async fn connect_with_caches(
+    host: &Rc<dyn Host>,
+    (pipeline, extent): (Arc<Pipeline>, Extent),
+    indexes: BTreeSet<usize>,
+    platform: &dyn Platform,
+    previous: Option<&Plan>,
+) -> Result<(Arc<Plan>, Clients), EngineError> {
+    let (mut plan, clients) = reach(host, pipeline, extent, indexes).await?;
+    plan.caches = Caches::open(&plan, &clients, platform, previous).await?;
+    Ok((Arc::new(plan), clients))
+}
+
+async fn reach(
+    host: &Rc<dyn Host>,
+    pipeline: Arc<Pipeline>,
+    extent: Extent,
+    indexes: BTreeSet<usize>,
+) -> Result<(Plan, Clients), EngineError> {
     let mut plan = Plan::new(pipeline, extent)?;
     let clients = plan.clients(host, &Pool::new(IDLE_FETCH_BYTES));
     let used = indexes.iter().map(|&index| &clients[index]);
     try_join_all(used.map(|client| client.persist(async || client.reach().await))).await?;
     plan.cluster_ids = clients.iter().map(|client| client.view().id.clone()).collect();
-    Ok((Arc::new(plan), clients))
+    Ok((plan, clients))
 }
 
 /// Refuses `work` in a pipeline that is fed only from outside Kafka.
@@ -54,11 +77,18 @@ pub fn require_source(pipeline: &Pipeline, work: &str) -> Result<(), EngineError
     pipeline.has_source().then_some(()).ok_or_else(refusal)
 }
 
-pub async fn prepare(host: Rc<dyn Host>, pipeline: Arc<Pipeline>, extent: Extent) -> Result<Prepared, EngineError> {
+pub async fn prepare(
+    host: Rc<dyn Host>,
+    platform: Arc<dyn Platform>,
+    pipeline: Arc<Pipeline>,
+    extent: Extent,
+    previous: Option<Arc<Plan>>,
+) -> Result<Prepared, EngineError> {
     if extent != Extent::Forever {
         require_source(&pipeline, "a run that stops by itself")?;
     }
-    let (plan, clients) = connect(&host, pipeline.clone(), extent, Plan::used_clusters(&pipeline)).await?;
+    let (version, clusters) = ((pipeline.clone(), extent), Plan::used_clusters(&pipeline));
+    let (plan, clients) = connect_with_caches(&host, version, clusters, &*platform, previous.as_deref()).await?;
     let source = &clients[pipeline.source.cluster];
     let sources = Sources::discover(&pipeline, source).await?;
     sources.refuse_loops(&plan)?;

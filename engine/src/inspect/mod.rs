@@ -1,5 +1,6 @@
 //! Looks at a pipeline's clusters without running it.
 
+mod caches;
 mod letters;
 mod probe;
 mod sample;
@@ -14,6 +15,7 @@ use futures::channel::oneshot;
 use weir_config::Runtime;
 use weir_kafka::{Code, TopicPartition};
 
+pub use caches::sample_caches;
 pub use letters::{Letter, Replay, Replayed, list_letters, replay_letters};
 pub use probe::{Finding, Verdict, probe};
 pub use sample::{OwnedRecord, sample};
@@ -21,8 +23,12 @@ pub use verify::{Example, Fate, Progress, TargetReport, Verification, verify};
 
 pub use crate::checkpoint::Selection;
 use crate::client::{Action, Bound, Client, ClientError, PartitionReader};
-use crate::host::{self, Host};
+use crate::host::{self, Host, Platform};
 use crate::{EngineError, ErrorKind};
+
+fn platform() -> Result<Arc<dyn Platform>, EngineError> {
+    host::system(Runtime::Epoll).map_err(|error| EngineError::new(ErrorKind::Setup, error))
+}
 
 /// Runs `task` on an unpinned thread of its own, and waits for it.
 fn block_on<T: Send + 'static>(
@@ -30,9 +36,7 @@ fn block_on<T: Send + 'static>(
 ) -> Result<T, EngineError> {
     let (finish, result) = oneshot::channel();
     let main = async move |host| drop(finish.send(task(host).await));
-    let started = host::system(Runtime::Epoll).and_then(|platform| {
-        platform.start_thread("weir-inspect".into(), None, Box::new(|host| main(host).boxed_local()))
-    });
+    let started = platform()?.start_thread("weir-inspect".into(), None, Box::new(|host| main(host).boxed_local()));
     started.map_err(|error| EngineError::new(ErrorKind::Setup, error))?;
     futures::executor::block_on(result)
         .unwrap_or_else(|_| Err(EngineError::new(ErrorKind::Setup, "the thread ended without a result")))

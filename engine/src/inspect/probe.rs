@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use weir_config::{Collector, Pipeline, Start};
+use weir_config::{Cache, Collector, Pipeline, Start};
 use weir_dsl::TopicSource;
 use weir_kafka::{Class, Code};
 
+use crate::caches::Link;
 use crate::client::{Action, Client, ClientError, Operation, Purpose, Rights};
 use crate::commit::{shard_of, transactional_id};
 use crate::control::Sources;
@@ -84,6 +85,12 @@ pub fn probe(pipeline: &Pipeline) -> Result<Vec<Finding>, EngineError> {
                     |text| Finding::new(Verdict::Passed, text),
                 ),
             );
+        }
+        for (name, redis) in plan.pipeline.caches.iter().filter_map(|cache| Some((&cache.name, cache.redis()?))) {
+            let passed = |()| {
+                Finding::new(Verdict::Passed, format_args!("cache {name:?}: may read from Redis at {}", redis.server))
+            };
+            findings.push(Link::new(&host, name, redis).probe().await.map_or_else(Finding::from, passed));
         }
         if all_answer {
             plan.cluster_ids = clients.iter().map(|client| client.view().id.clone()).collect();
@@ -170,6 +177,9 @@ impl Probe {
         let mut need = |cluster, need| needs.entry(cluster).or_default().push(need);
         for name in sources.names() {
             need(pipeline.source.cluster, (name, &[Read], None));
+        }
+        for cache in pipeline.caches.iter().filter_map(Cache::topic) {
+            need(cache.cluster, (cache.topic.as_str().into(), &[Read], None));
         }
         for ((cluster, name), role) in sources.targets(&self.plan) {
             need(cluster, (name, &[Write], Some(role)));

@@ -211,6 +211,12 @@ impl Lane {
         self.chunks.iter().any(|chunk| chunk.abandoned.is_some())
     }
 
+    /// Once a chunk waits for no more than `held` tickets that are the caller's own: the offset before which all that
+    /// was routed of it has been delivered.
+    pub fn delivered_until(&self, chunk: u64, held: u64) -> Option<i64> {
+        self.chunk(chunk).filter(|chunk| chunk.unsettled == held).map(|chunk| chunk.abandoned.unwrap_or(i64::MAX))
+    }
+
     pub fn input_bytes(&self) -> usize {
         self.input_bytes
     }

@@ -23,6 +23,8 @@ pub struct Counters {
     pub middleware: Vec<MiddlewareCounters>,
     /// By their names under `[listeners]`.
     pub listeners: BTreeMap<&'static str, ListenerCounters>,
+    /// In the order of the pipeline's caches.
+    pub caches: Vec<CacheCounters>,
     /// Source records that were gone before they were read, and acknowledged records that a target lost: how often.
     pub gaps: u64,
     /// Transactions committed.
@@ -82,6 +84,28 @@ pub struct ListenerCounters {
     pub deliveries: BTreeMap<&'static str, u64>,
 }
 
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct CacheCounters {
+    pub hits: u64,
+    pub misses: u64,
+    /// Failures to reach the backend, and entries that are of no use.
+    pub errors: u64,
+    pub puts: u64,
+    /// What is in memory now.
+    pub entries: usize,
+    pub bytes: usize,
+}
+
+impl CacheCounters {
+    pub(crate) fn add(&mut self, more: &Self) {
+        self.hits += more.hits;
+        self.misses += more.misses;
+        self.errors += more.errors;
+        self.puts += more.puts;
+        (self.entries, self.bytes) = (more.entries, more.bytes);
+    }
+}
+
 /// Records by the time from their fetch to their acknowledgement.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Latencies {
@@ -109,6 +133,7 @@ impl Counters {
             routes: vec![RouteCounters::default(); pipeline.routes.len()],
             clusters: vec![ClusterCounters::default(); pipeline.clusters.len()],
             middleware: vec![MiddlewareCounters::default(); pipeline.middleware.len()],
+            caches: vec![CacheCounters::default(); pipeline.caches.len()],
             ..Self::default()
         }
     }
@@ -166,6 +191,7 @@ impl Counters {
             entry.dropped += more.dropped;
             entry.failed += more.failed;
         }
+        self.caches.iter_mut().zip(&more.caches).for_each(|(cache, more)| cache.add(more));
         self.gaps += more.gaps;
         self.transactions += more.transactions;
         self.latencies.buckets.iter_mut().zip(more.latencies.buckets).for_each(|(bucket, more)| *bucket += more);
@@ -183,6 +209,8 @@ impl Counters {
         let entry =
             |name: &str| old.middleware.iter().position(|entry| entry.name == name).map(|at| self.middleware[at]);
         self.middleware = new.middleware.iter().map(|new| entry(&new.name).unwrap_or_default()).collect();
+        let cache = |name: &str| old.caches.iter().position(|cache| cache.name == name).map(|at| self.caches[at]);
+        self.caches = new.caches.iter().map(|new| cache(&new.name).unwrap_or_default()).collect();
         (self.routes, self.clusters) = (routes, clusters);
     }
 }

@@ -6,9 +6,9 @@ mod snapshot;
 mod status;
 
 pub use counters::{
-    ClusterCounters, Counters, LATENCY_BUCKETS_MS, Latencies, ListenerCounters, MiddlewareCounters, RouteCounters,
+CacheCounters,     ClusterCounters, Counters, LATENCY_BUCKETS_MS, Latencies, ListenerCounters, MiddlewareCounters, RouteCounters,
     TopicCounters,
 };
-pub use snapshot::{CoreSnapshot, PartitionSnapshot, Problem, RouteSnapshot, Snapshot, SourceSnapshot};
+pub use snapshot::{CacheSnapshot, CoreSnapshot, PartitionSnapshot, Problem, RouteSnapshot, Snapshot, SourceSnapshot};
 pub(crate) use status::SharedStatus;
 pub use status::{CoreStatus, MemoryUse, Outage, PartitionStatus, Phase, Status, Subject, WindowStatus};

@@ -9,7 +9,7 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use weir_dsl::Tier;
 
-use super::{ClusterCounters, LATENCY_BUCKETS_MS, MiddlewareCounters, RouteCounters, Status, Subject};
+use super::{CacheCounters, ClusterCounters, LATENCY_BUCKETS_MS, MiddlewareCounters, RouteCounters, Status, Subject};
 use crate::route::FailureKind;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -42,6 +42,13 @@ const MIDDLEWARE_COUNTERS: [Figure<MiddlewareCounters>; 3] = [
     ("middleware_records", "Records that the middleware ran on.", |entry| entry.records),
     ("middleware_dropped", "Records that it left out.", |entry| entry.dropped),
     ("middleware_failures", "Records that it made bad ones.", |entry| entry.failed),
+];
+
+const CACHE_COUNTERS: [Figure<CacheCounters>; 4] = [
+    ("cache_hits", "Lookups that found an entry.", |cache| cache.hits),
+    ("cache_misses", "Lookups that found none.", |cache| cache.misses),
+    ("cache_errors", "Failures to reach the cache's backend, and entries that are of no use.", |cache| cache.errors),
+    ("cache_puts", "Entries that rules wrote or evicted.", |cache| cache.puts),
 ];
 
 const PIPELINE_COUNTERS: [Figure<Status>; 5] = [
@@ -102,6 +109,7 @@ impl Collector for Metrics {
         self.encode_source(out)?;
         self.encode_listeners(out)?;
         self.encode_routes(out)?;
+        self.encode_caches(out)?;
         for (name, help, value) in CLUSTER_COUNTERS {
             let clusters = status.pipeline.clusters.iter().zip(&status.counters.clusters);
             out.counter(
@@ -193,6 +201,26 @@ impl Metrics {
             })
         });
         out.counter("listener_deliveries", "What clients have sent, by what became of it.", deliveries)
+    }
+
+    fn encode_caches(&self, out: &mut Out<'_>) -> fmt::Result {
+        let caches = || {
+            let labels = self.0.pipeline.caches.iter().map(|cache| vec![("cache", cache.name.clone())]);
+            labels.zip(&self.0.counters.caches)
+        };
+        for (name, help, value) in CACHE_COUNTERS {
+            out.counter(name, help, caches().map(|(labels, cache)| (labels, value(cache))))?;
+        }
+        out.gauge(
+            "cache_entries",
+            "Entries in memory.",
+            caches().map(|(labels, cache)| (labels, cache.entries as f64)),
+        )?;
+        out.gauge(
+            "cache_bytes",
+            "The memory that they take.",
+            caches().map(|(labels, cache)| (labels, cache.bytes as f64)),
+        )
     }
 
     fn encode_routes(&self, out: &mut Out<'_>) -> fmt::Result {

@@ -21,6 +21,8 @@ pub struct Snapshot {
     pub routes: Vec<RouteSnapshot>,
     pub partitions: Vec<PartitionSnapshot>,
     pub cores: Vec<CoreSnapshot>,
+    #[serde(default)]
+    pub caches: Vec<CacheSnapshot>,
     /// What `weir check` prints, and then the settings: titles, each with labelled rows.
     pub plan: Vec<(String, Vec<(String, String)>)>,
 }
@@ -79,6 +81,14 @@ pub struct CoreSnapshot {
     pub memory_bytes: usize,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CacheSnapshot {
+    pub name: String,
+    pub kind: String,
+    #[serde(flatten)]
+    pub counters: super::CacheCounters,
+}
+
 impl Snapshot {
     pub fn of(status: &Status) -> Self {
         let (pipeline, counters) = (&status.pipeline, &status.counters);
@@ -125,6 +135,11 @@ impl Snapshot {
             records: core.records,
             memory_bytes: core.memory.input_bytes + core.memory.output_bytes,
         });
+        let caches = pipeline.caches.iter().zip(&counters.caches).map(|(cache, &counters)| CacheSnapshot {
+            name: cache.name.clone(),
+            kind: cache.kind().to_string(),
+            counters,
+        });
         let plan = pipeline.plan().into_iter().map(|section| {
             (section.title, section.rows.into_iter().map(|(label, text)| (label.to_owned(), text)).collect())
         });
@@ -155,6 +170,7 @@ impl Snapshot {
             routes: routes.collect(),
             partitions: partitions.collect(),
             cores: cores.collect(),
+            caches: caches.collect(),
             plan: plan.chain([settings(pipeline)]).collect(),
         }
     }

@@ -21,3 +21,4 @@ pub use connection::Connection;
 pub use dialer::Dialer;
 pub use error::NetError;
 pub(crate) use peer::{connect, explain};
+pub(crate) use tls::secure_other;

@@ -41,6 +41,16 @@ pub async fn secure(
     }
 }
 
+/// [`secure`], to a server that is no broker. The error is a clause for a message.
+pub async fn secure_other(
+    host: &Rc<dyn Host>,
+    tls: &Tls,
+    name: &str,
+    stream: Box<dyn Stream>,
+) -> Result<Box<dyn Stream>, String> {
+    secure(host, tls, name, stream).await.map_err(|fault| fault.to_string().replace("the broker", "the server"))
+}
+
 impl Stream for TlsStream<BufReader<Box<dyn Stream>>> {
     fn wake_at(&mut self, bytes: usize) {
         self.get_mut().0.get_mut().wake_at(bytes.saturating_sub(RECORD_BYTES_MAX));

@@ -15,6 +15,7 @@ use weir_kafka::batch::Codec;
 pub use limiter::Limiter;
 pub use topics::{PrepareError, Prepared, TopicRole, missing_target, new_topic, prepare_topic};
 
+use crate::caches::Caches;
 use crate::checkpoint::Authority;
 use crate::client::Client;
 use crate::host::Host;
@@ -36,6 +37,8 @@ pub struct Plan {
     /// By route: its latest run of bad records, on all cores together. Good records touch it only to end a run.
     pub bad_streaks: Vec<AtomicU64>,
     ledger: Option<SharedLedger>,
+    /// Detached ones, until they have been opened.
+    pub caches: Caches,
     dialers: Vec<Dialer>,
 }
 
@@ -49,6 +52,7 @@ impl Plan {
             limiters: pipeline.routes.iter().map(|route| route.rate_limit.map(Limiter::new)).collect(),
             bad_streaks: pipeline.routes.iter().map(|_| AtomicU64::new(0)).collect(),
             ledger: SharedLedger::new(&pipeline),
+            caches: Caches::detached(&pipeline),
             dialers: dialers.map_err(|error| EngineError::new(ErrorKind::Setup, error))?,
             pipeline,
         })
@@ -56,11 +60,14 @@ impl Plan {
 
     /// Clients for the calling thread, which read fetch responses into `fetched`.
     pub fn clients(&self, host: &Rc<dyn Host>, fetched: &Pool) -> Clients {
-        let clusters = self.pipeline.clusters.iter().zip(&self.dialers).zip(&self.cluster_ids);
-        let client = |((cluster, dialer), id): ((&weir_config::Cluster, &Dialer), &Option<String>)| {
-            Client::new(host.clone(), cluster.clone(), self.pipeline.retry, dialer.clone(), id.clone(), fetched.clone())
-        };
-        clusters.map(client).collect()
+        (0..self.dialers.len()).map(|cluster| self.client_maker(cluster)(host.clone(), fetched.clone())).collect()
+    }
+
+    /// Makes one client, on any thread.
+    pub fn client_maker(&self, cluster: usize) -> impl FnOnce(Rc<dyn Host>, Pool) -> Rc<Client> + Send + use<> {
+        let (settings, retry) = (self.pipeline.clusters[cluster].clone(), self.pipeline.retry);
+        let (dialer, id) = (self.dialers[cluster].clone(), self.cluster_ids[cluster].clone());
+        move |host, fetched| Client::new(host, settings, retry, dialer, id, fetched)
     }
 
     pub fn has_windows(&self) -> bool {
@@ -89,6 +96,7 @@ impl Plan {
             .iter()
             .map(|route| route.cluster)
             .chain([pipeline.source.cluster, pipeline.dlq.cluster])
+            .chain(pipeline.caches.iter().filter_map(|cache| Some(cache.topic()?.cluster)))
             .collect()
     }
 
@@ -149,6 +157,7 @@ impl Plan {
             !routes[other].is_direct && (halts || (same_cluster && self.target_of(other, source_topic) == target))
         };
         self.keeps_offsets()
+            && !self.pipeline.waits_for_redis()
             && self.limiters.iter().all(Option::is_none)
             && !(0..routes.len()).any(|other| other != route && in_the_way(other))
     }

@@ -2,21 +2,22 @@
 
 mod chain;
 mod failure;
-mod outside;
+mod held;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 pub use failure::{Failure, FailureKind};
-use outside::Surroundings;
 use weir_config::{OnError, Pipeline, Tombstones};
 pub use weir_dsl::aggregate::Sample;
-use weir_dsl::{Evaluator, Matching, Pass, Program, Record, RuleError, RuleErrorKind, Tier, Truth};
+use weir_dsl::{Evaluator, Matching, Outside, Pass, Program, Record, RuleError, RuleErrorKind, Tier, Truth};
 pub use weir_dsl::{Output, Partition};
 
 use self::chain::Chain;
-use crate::metrics::MiddlewareCounters;
+use self::held::Held;
+use crate::caches::{Caches, View};
+use crate::metrics::{CacheCounters, MiddlewareCounters};
 
 /// Hears at most once from each route about each record.
 pub trait Outlet {
@@ -30,7 +31,9 @@ pub trait Outlet {
 pub struct Router {
     program: Arc<Program>,
     evaluator: Evaluator,
-    surroundings: Surroundings,
+    caches: View,
+    /// If a record may have to wait for Redis.
+    held: Option<Box<Held>>,
     routes: Vec<Route>,
     has_otherwise: bool,
     chain: Chain,
@@ -54,7 +57,12 @@ impl Route {
 }
 
 impl Router {
+    /// With caches of its own, which start empty and reach no server.
     pub fn new(pipeline: &Pipeline) -> Self {
+        Self::with_caches(pipeline, Caches::detached(pipeline))
+    }
+
+    pub fn with_caches(pipeline: &Pipeline, caches: Caches) -> Self {
         let program = pipeline.program.clone();
         let routes = pipeline.routes.iter().enumerate().map(|(index, route)| Route {
             is_otherwise: route.otherwise,
@@ -67,9 +75,10 @@ impl Router {
         Self {
             routes: routes.collect(),
             has_otherwise: pipeline.routes.iter().any(|route| route.otherwise),
-            chain: Chain::new(pipeline),
+            chain: Chain::new(pipeline, &caches),
             evaluator: Evaluator::new(program.clone()),
-            surroundings: Surroundings,
+            caches: View::new(pipeline, caches),
+            held: pipeline.waits_for_redis().then(Box::default),
             program,
         }
     }
@@ -88,31 +97,69 @@ impl Router {
     /// Runs the routes that are `selected`, in order. An `otherwise` route still sees the `when` of those that are not.
     #[inline]
     pub fn route(&mut self, record: &Record<'_>, now_ms: i64, selected: &[bool], outlet: &mut impl Outlet) {
+        if self.held.is_some() {
+            return self.route_unless_parked(record, now_ms, selected, outlet);
+        }
         let outlet = &mut self.chain.before(outlet, record, now_ms);
-        let mut pass = self.evaluator.start_with(record, now_ms, &mut self.surroundings);
-        let mut choosers = 0;
-        if self.has_otherwise {
-            for (index, route) in self.routes.iter_mut().enumerate() {
-                route.verdict = Some(pass.when(index));
-                choosers += usize::from(route.has_chosen());
-            }
+        let pass = start(&mut self.evaluator, &mut self.caches, record, now_ms);
+        run_routes(pass, (&mut self.routes, self.has_otherwise), record, selected, outlet);
+        self.caches.end_record();
+    }
+
+    /// Whether the last record needs an answer from Redis. No route has had it then, and it has put nothing.
+    #[inline]
+    pub(crate) fn is_parked(&self) -> bool {
+        self.caches.is_guessing()
+    }
+
+    #[inline(never)]
+    fn route_unless_parked(&mut self, record: &Record<'_>, now_ms: i64, selected: &[bool], outlet: &mut impl Outlet) {
+        self.attempt(record, now_ms, selected);
+        if self.is_parked() {
+            return self.caches.forget_attempt();
         }
-        for (index, (route, &is_selected)) in self.routes.iter_mut().zip(selected).enumerate() {
-            let is_taken_elsewhere = route.is_otherwise && choosers > usize::from(route.has_chosen());
-            if !is_selected || is_taken_elsewhere || (route.drops_tombstones && record.value.is_none()) {
-                continue;
-            }
-            let verdict = if self.has_otherwise { route.verdict.take() } else { None };
-            match verdict.unwrap_or_else(|| pass.when(index)) {
-                Ok(Truth::False) => {}
-                Ok(_) if route.aggregates => match pass.sample(index) {
-                    Ok(sample) => sample.into_iter().for_each(|sample| outlet.aggregate(index, sample)),
-                    Err(error) => outlet.fail(index, error.into()),
-                },
-                Ok(Truth::True | Truth::Unknown) => write(&mut pass, index, route, outlet),
-                Err(error) => outlet.fail(index, error.into()),
-            }
-        }
+        let outlet = &mut self.chain.before(outlet, record, now_ms);
+        self.held.iter_mut().for_each(|held| held.release(outlet));
+        self.caches.end_record();
+    }
+
+    /// Notes what a record will ask of Redis, as far as that is known yet, and says whether there is anything.
+    pub(crate) fn scout(&mut self, record: &Record<'_>, now_ms: i64, selected: &[bool]) -> bool {
+        self.attempt(record, now_ms, selected);
+        self.caches.forget_attempt();
+        self.is_parked()
+    }
+
+    fn attempt(&mut self, record: &Record<'_>, now_ms: i64, selected: &[bool]) {
+        let held = self.held.as_deref_mut().expect("only a pipeline that reads Redis makes attempts");
+        held.clear();
+        self.caches.begin_attempt();
+        let pass = start(&mut self.evaluator, &mut self.caches, record, now_ms);
+        run_routes(pass, (&mut self.routes, self.has_otherwise), record, selected, held);
+    }
+
+    pub(crate) fn caches(&mut self) -> &mut View {
+        &mut self.caches
+    }
+
+    /// Goes on with other entries.
+    pub fn replace_caches(&mut self, caches: Caches) {
+        self.views().for_each(|view| view.replace(caches.clone()));
+    }
+
+    /// Whether a lookup that needs this cache's backend fails as an outage, and does not wait.
+    pub(crate) fn give_up_cache(&mut self, cache: usize, is_given_up: bool) {
+        self.views().for_each(|view| view.give_up(cache, is_given_up));
+    }
+
+    fn views(&mut self) -> impl Iterator<Item = &mut View> {
+        self.chain.views().chain([&mut self.caches])
+    }
+
+    pub(crate) fn take_cache_counters(&mut self, cache: usize) -> CacheCounters {
+        let mut counters = CacheCounters::default();
+        self.views().for_each(|view| counters.add(&view.take_counters(cache)));
+        counters
     }
 
     /// Passes an output that was not made by [`Self::route`] through the middleware. Rules read `source` for its position.
@@ -128,6 +175,47 @@ impl Router {
     /// The route and text of each statement that has never found anything to do.
     pub fn unmatched_statements(&self) -> impl Iterator<Item = (usize, &str, Matching)> {
         self.evaluator.unmatched_statements().chain(self.chain.unmatched_statements())
+    }
+}
+
+#[inline]
+fn start<'a>(evaluator: &'a mut Evaluator, caches: &'a mut View, record: &'a Record<'a>, now_ms: i64) -> Pass<'a> {
+    if caches.is_used() {
+        caches.begin_record(record.offset, now_ms);
+    }
+    evaluator.start_with(record, now_ms, caches)
+}
+
+#[inline]
+fn run_routes(
+    mut pass: Pass,
+    (routes, has_otherwise): (&mut [Route], bool),
+    record: &Record,
+    selected: &[bool],
+    outlet: &mut impl Outlet,
+) {
+    let mut choosers = 0;
+    if has_otherwise {
+        for (index, route) in routes.iter_mut().enumerate() {
+            route.verdict = Some(pass.when(index));
+            choosers += usize::from(route.has_chosen());
+        }
+    }
+    for (index, (route, &is_selected)) in routes.iter_mut().zip(selected).enumerate() {
+        let is_taken_elsewhere = route.is_otherwise && choosers > usize::from(route.has_chosen());
+        if !is_selected || is_taken_elsewhere || (route.drops_tombstones && record.value.is_none()) {
+            continue;
+        }
+        let verdict = if has_otherwise { route.verdict.take() } else { None };
+        match verdict.unwrap_or_else(|| pass.when(index)) {
+            Ok(Truth::False) => {}
+            Ok(_) if route.aggregates => match pass.sample(index) {
+                Ok(sample) => sample.into_iter().for_each(|sample| outlet.aggregate(index, sample)),
+                Err(error) => outlet.fail(index, error.into()),
+            },
+            Ok(Truth::True | Truth::Unknown) => write(&mut pass, index, route, outlet),
+            Err(error) => outlet.fail(index, error.into()),
+        }
     }
 }
 

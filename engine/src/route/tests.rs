@@ -3,11 +3,15 @@ use weir_dsl::Record;
 use super::{Failure, Outlet, Output, Router};
 
 fn router(routes: &[&str]) -> Router {
+    Router::new(&pipeline(routes))
+}
+
+fn pipeline(routes: &[&str]) -> weir_config::Pipeline {
     let mut text = "name = 'test'\nclusters.a.brokers = 'localhost:9092'\nsource.topics = 'in'\n".to_owned();
     for (index, keys) in routes.iter().enumerate() {
         text += &format!("[[routes]]\ntopic = 'out{index}'\n{keys}\n");
     }
-    Router::new(&weir_config::parse(&text, ".".as_ref(), &|_| None).unwrap())
+    weir_config::parse(&text, ".".as_ref(), &|_| None).unwrap()
 }
 
 impl Outlet for Vec<String> {
@@ -81,4 +85,18 @@ fn pass_sends_nothing_that_may_hold_what_the_transform_would_have_overwritten() 
     for value in [r#"{"payer":{"id":1}"#, r#"{"payer":7}"#, "plain\ttext"] {
         assert_eq!(outcomes(router, Some(value), &[true]), ["0"], "{value}");
     }
+}
+
+#[test]
+fn a_record_that_waits_for_redis_reaches_no_route_and_puts_nothing() {
+    let caches = "[caches.far]\nkind = 'redis'\nurl = 'redis://localhost'\nmemory = {}\n[caches.near]\nkind = 'memory'";
+    let first = "when = 'lookup(\"near\", 1) == null'\ntransform = 'put near[1] = 1'";
+    let pipeline = pipeline(&[first, &format!("transform = 'set $a = lookup(\"far\", $)'\n{caches}")]);
+    let caches = crate::Caches::detached(&pipeline).branch(&pipeline, true);
+    let router = &mut Router::with_caches(&pipeline, caches);
+
+    assert_eq!((outcomes(router, Some("{}"), &[true; 2]), router.is_parked()), (vec![], true));
+    assert_eq!(router.take_cache_counters(1).misses, 0);
+    assert_eq!(outcomes(router, None, &[true; 2]), ["0", "1"]);
+    assert_eq!(outcomes(router, None, &[true; 2]), ["1"]);
 }

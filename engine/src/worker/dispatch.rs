@@ -14,7 +14,7 @@ use super::wiring::Wiring;
 use crate::EngineError;
 use crate::lane::{Cargo, Origin};
 use crate::plan::Plan;
-use crate::route::{Failure, Outlet, Sample};
+use crate::route::{Failure, FailureKind, Outlet, Sample};
 use crate::sink::{Provenance, Sink};
 use crate::state::windows::{Arrival, Intake};
 
@@ -127,6 +127,12 @@ impl<'a> Dispatch<'a> {
         RecordOutlet { dispatch: self, record }
     }
 
+    /// No route has had the last record, which will come again.
+    pub fn forget_record(&mut self) {
+        self.outcome.records -= 1;
+        self.tally.serial -= 1;
+    }
+
     /// The last record must be routed again, by a later run.
     #[inline]
     pub fn halts_at_record(&self) -> bool {
@@ -214,13 +220,15 @@ impl<'a> Dispatch<'a> {
         {
             plan.bad_streaks[route].store(0, Ordering::Relaxed);
         }
-        let streak = plan.bad_streaks[route].fetch_add(1, Ordering::Relaxed) + 1;
+        // Only `on_outage = "dlq"` makes a failure of an outage, and that is no record's fault.
+        let is_outage = failure.kind == FailureKind::Outage;
+        let streak = if is_outage { 0 } else { plan.bad_streaks[route].fetch_add(1, Ordering::Relaxed) + 1 };
 
         let is_direct = plan.pipeline.routes[route].is_direct;
         if is_direct {
             self.sink.shared.rejections.push((self.origin.lane, record.offset, failure.clone()));
         }
-        let halt = match plan.pipeline.routes[route].on_error {
+        let halt = match if is_outage { OnError::Dlq } else { plan.pipeline.routes[route].on_error } {
             OnError::Halt => Some(bad.halt(&plan)),
             OnError::Skip => None,
             OnError::Dlq | OnError::Pass => {

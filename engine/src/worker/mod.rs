@@ -5,6 +5,7 @@ mod dispatch;
 mod intake;
 mod letters;
 mod message;
+mod parking;
 mod report;
 mod routing;
 mod settle;
@@ -27,11 +28,12 @@ use slotmap::SecondaryMap;
 
 pub use letters::{BadRecord, LETTER_HEADERS, Letters, Stage};
 pub use message::{Grant, LaneReport, Notice, Order, Report, UnitId};
+use parking::Parking;
 use routing::Routing;
 use shard::{Shard, ShardEvent};
 use windows::Windows;
 use wiring::Wiring;
-pub use wiring::{HeaderList, RouteWire, body_of, route_view};
+pub use wiring::{HeaderList, RouteWire, body_of, record_of, route_view};
 
 use crate::client::ClientError;
 use crate::host::Host;
@@ -74,6 +76,7 @@ pub struct Worker {
     intake: Option<Box<intake::Intake>>,
     routing: Routing,
     windows: Windows,
+    parking: Parking,
     letters: Letters,
     sink: Sink,
     /// By cluster: the producer for all that is written outside transactions.
@@ -101,6 +104,7 @@ impl Worker {
             cpu,
             orders,
             notify,
+            parking: Parking::new(&host, &plan, budget.input.bytes_max / 4),
             budget,
             lanes: Lanes::default(),
             wirings: Wirings::new(),
@@ -159,6 +163,7 @@ impl Worker {
             any = true;
             self.handle_shard_event(event);
         }
+        any |= self.parking.poll_answers(&mut self.lanes, &self.sink.shared, context);
         self.sink.relays.is_muted = self.lease.is_some_and(|until| self.sink.shared.now >= until);
         any | self.poll_inlet(context)
             | self.sink.poll_answers(context)
@@ -178,6 +183,7 @@ impl Worker {
             self.sink.send(self.pace(has_more));
             has_more |= self.settle() | self.transact();
         }
+        has_more |= self.parking.tend(&self.lanes, &mut self.routing.router, &mut self.sink.shared);
         self.end_drained_units();
         self.pass_on_halts();
         has_more |= self.tend_inlet();
@@ -271,6 +277,7 @@ impl Worker {
     fn end_unit(&mut self, unit: UnitId, failure: Option<ClientError>) {
         for id in self.units.remove(&unit).unwrap_or_default() {
             let report = self.lane_report(id);
+            self.parking.remove(id, report.safe, &self.sink.shared.plan);
             self.ended_lanes.push(report);
             self.remove_lane(id);
         }

@@ -52,6 +52,7 @@ impl Worker {
         lanes.extend(ids.into_iter().map(|id| self.lane_report(id)));
 
         let shared = &mut self.sink.shared;
+        let cache_outages = self.parking.report(&mut self.routing.router, shared);
         let mut counters = std::mem::replace(&mut shared.counters, Counters::new(&shared.plan.pipeline));
         counters.gaps += std::mem::take(&mut self.fetcher.gaps);
         counters.middleware = self.routing.router.take_middleware_counters();
@@ -60,7 +61,7 @@ impl Worker {
             topic.records += lane.records;
             topic.bytes += lane.bytes;
         }
-        let mut outages: Vec<_> = self.sink.outages().chain(self.fetcher.outages()).collect();
+        let mut outages: Vec<_> = self.sink.outages().chain(self.fetcher.outages()).chain(cache_outages).collect();
         outages.extend(self.intake.iter().flat_map(|intake| intake.outages()));
         Outage::condense(&mut outages);
         let memory = MemoryUse {

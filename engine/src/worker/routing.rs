@@ -49,7 +49,7 @@ pub struct Feed<'a> {
 impl Routing {
     pub fn new(plan: &Plan) -> Self {
         Self {
-            router: Router::new(&plan.pipeline),
+            router: Router::with_caches(&plan.pipeline, plan.caches.clone()),
             intakes: SecondaryMap::new(),
             decoder: Decoder::default(),
             cursor: None,
@@ -81,6 +81,12 @@ impl Routing {
         if self.cursor.take_if(|(lane, _)| *lane == id).is_some() {
             self.decoder.close();
         }
+    }
+
+    /// The router and the decoder, for other work than routing. The next step opens its chunk anew.
+    pub fn lend(&mut self) -> (&mut Router, &mut Decoder) {
+        self.cursor = None;
+        (&mut self.router, &mut self.decoder)
     }
 
     fn may_route(&self, id: LaneId, lanes: &Lanes, wirings: &Wirings, sink: &Sink, output: &Share) -> bool {
@@ -219,7 +225,10 @@ impl Walk<'_> {
                         selected,
                         &mut dispatch.outlet(&view),
                     );
-                    if dispatch.halts_at_record() {
+                    if self.router.is_parked() {
+                        dispatch.forget_record();
+                    }
+                    if dispatch.halts_at_record() || self.router.is_parked() {
                         self.offsets.start = view.offset;
                         return Ok(());
                     }
@@ -244,14 +253,23 @@ impl Worker {
         let mut effort = 0;
         for _ in 0..self.routing.turns.len() {
             let id = self.routing.turns[0];
-            while effort < TURN_BYTES && self.routing.may_route(id, &self.lanes, &self.wirings, &self.sink, output) {
+            while effort < TURN_BYTES
+                && self.routing.may_route(id, &self.lanes, &self.wirings, &self.sink, output)
+                && self.parking.lets_through(id, &self.lanes[id])
+            {
                 if let Err(until) = self.routing.tally.draw_allowances(&self.sink.shared.plan, now) {
                     self.sink.shared.alarm.set(until);
                     return false;
                 }
                 let partition_count = self.fetcher.readers.get(id).map_or(0, |reader| reader.partition_count);
+                let visit =
+                    self.parking.enter(id, &mut self.lanes[id], &mut self.routing.router, &mut self.sink.shared);
                 let feed = Feed { id, lane: &mut self.lanes[id], wiring: &mut self.wirings[id], partition_count };
                 effort += self.routing.step(feed, &mut self.sink, &mut self.letters, step_bytes_max);
+                if let Some(visit) = visit {
+                    let lane = (&mut self.lanes[id], &self.wirings[id].needs_records[..]);
+                    effort += self.parking.leave(visit, lane, &mut self.routing, &mut self.sink.shared);
+                }
                 // Under a rate limit, lanes share the rate chunk by chunk.
                 if self.routing.tally.is_limited() && self.routing.cursor.is_none() {
                     effort = TURN_BYTES;
@@ -260,7 +278,11 @@ impl Worker {
             // Going back to a chunk means decompressing it from its start, so its lane keeps the turn unless it is stuck.
             let lane = &self.lanes[id];
             let is_mid_chunk = self.routing.cursor.is_some_and(|(lane, _)| lane == id);
-            if is_mid_chunk && (lane.flow != Flow::Closed || lane.mid_forward) && !lane.is_stalled(now) {
+            if is_mid_chunk
+                && self.parking.lets_through(id, lane)
+                && (lane.flow != Flow::Closed || lane.mid_forward)
+                && !lane.is_stalled(now)
+            {
                 break;
             }
             self.routing.turns.rotate_left(1);

@@ -190,11 +190,21 @@ pub fn route_view<'a>(
     selected: &[bool],
     outlet: &mut impl Outlet,
 ) {
+    router.route(&record_of(source, view, headers, router.reads_headers()), now_ms, selected, outlet);
+}
+
+/// A record as rules see it. `headers` is scratch space.
+#[inline(always)]
+pub fn record_of<'a: 'b, 'b>(
+    source: &'b TopicPartition,
+    view: &RecordView<'a>,
+    headers: &'b mut HeaderList<'a>,
+    with_headers: bool,
+) -> Record<'b> {
     headers.clear();
-    if router.reads_headers() {
+    if with_headers {
         view.headers().for_each(|(name, value)| headers.push(Header { name, value }));
     }
     let RecordView { key, value, timestamp, offset, .. } = *view;
-    let record = Record { key, value, headers, timestamp, topic: &source.topic, partition: source.partition, offset };
-    router.route(&record, now_ms, selected, outlet);
+    Record { key, value, headers, timestamp, topic: &source.topic, partition: source.partition, offset }
 }

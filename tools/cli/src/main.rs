@@ -1,5 +1,6 @@
 //! The `weir` command.
 
+mod cache_file;
 mod commands;
 mod envelope;
 mod exit;

@@ -2,10 +2,10 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use weir_config::Pipeline;
+use weir_config::{CacheEntry, Pipeline};
 use weir_dsl::{NO_TIMESTAMP, Record};
 use weir_engine::route::{Failure, FailureKind, Outlet, Output, Partition, Router, Sample};
-use weir_engine::{Arrival, Preview};
+use weir_engine::{Arrival, Caches, Preview};
 
 use crate::terminal;
 
@@ -40,6 +40,12 @@ impl<'a> Rehearsal<'a> {
         let all_routes = pipeline.routes.iter().map(|route| !route.is_direct).collect();
         let windows = Windows { preview: Preview::new(pipeline), late: 0 };
         Self { pipeline, router: Router::new(pipeline), all_routes, windows }
+    }
+
+    /// Goes on with `caches`, after adding `entries` to them.
+    pub fn use_caches(&mut self, caches: Caches, entries: &[CacheEntry], now_ms: Option<i64>) {
+        caches.seed(entries, now_ms.unwrap_or_else(real_time_ms));
+        self.router.replace_caches(caches);
     }
 
     /// Calls `observe` for each route that writes the record or fails on it.

@@ -26,6 +26,8 @@ pub(super) enum Binding {
 #[derive(Clone, PartialEq)]
 pub(super) enum Shape {
     Unknown,
+    /// It has all the fields of the source's value.
+    Superset,
     Object(Vec<String>),
     Array,
     /// A hash or a number.

@@ -208,7 +208,10 @@ fn call(name: &str, arguments: &[Argument], notes: &mut Notes) -> Result<Express
         "is_before" => return planned("to_epoch($date) < to_epoch('2026-01-01T00:00:00Z')"),
         "is_after" => return planned("to_epoch($date) > to_epoch('2026-01-01T00:00:00Z')"),
         "is_between" => return planned("to_epoch($date) >= to_epoch($start) and to_epoch($date) <= to_epoch($end)"),
-        "cache_lookup" | "cache_put" | "lookup" => return Err(Problem::not_yet("caches")),
+        "cache_lookup" | "cache_put" | "lookup" => {
+            let fix = "write `CACHE_LOOKUP:/key,store,out` or `CACHE_PUT:/key,store`";
+            return Err(Problem::new("StreamForge reaches its caches only in colon style", fix));
+        }
         _ => {}
     }
     let placed = place(name, arguments, &[&["path"], parameters(name)].concat())?;

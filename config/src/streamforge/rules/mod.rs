@@ -1,5 +1,6 @@
 //! Translates StreamForge's rules, in colon style and in function style, into the text of Weir rules.
 
+mod cache;
 mod colon;
 mod envelope;
 mod expression;
@@ -10,6 +11,7 @@ mod path;
 mod syntax;
 mod transform;
 
+pub(super) use cache::{StoreUse, entry_transform};
 pub(super) use envelope::{Edit, constant_header, current_timestamp, header, key, partition, timestamp};
 pub(super) use expression::Expression;
 pub(super) use filter::{filter, match_value};

@@ -15,7 +15,7 @@ pub(in crate::streamforge) fn arrange(
     mut notice: impl FnMut(usize, &str),
 ) -> Vec<String> {
     let statement = transform.and_then(Assignment::statement);
-    let replacement = transform.filter(|transform| transform.target.is_whole() && statement.is_some());
+    let replacement = transform.filter(|transform| transform.sets_whole_value() && statement.is_some());
     let shape = replacement.map(|transform| &transform.value.shape);
 
     let reads_removed: Vec<_> = edits
@@ -40,7 +40,7 @@ pub(in crate::streamforge) fn arrange(
 
 fn lacks(shape: &Shape, field: &String) -> bool {
     match shape {
-        Shape::Unknown => false,
+        Shape::Unknown | Shape::Superset => false,
         Shape::Object(members) => !members.contains(field),
         Shape::Array => !is_index(field),
         Shape::Scalar => true,

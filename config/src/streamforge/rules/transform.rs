@@ -1,5 +1,6 @@
 //! Value transforms in colon style, such as `HASH:SHA256,/email,email_hash`.
 
+use super::cache::{self, StoreUse};
 use super::colon::{self, Literal, arguments, lone_path, look_up, misfit};
 use super::expression::{Expression, Shape};
 use super::filter::checked_regex;
@@ -7,23 +8,45 @@ use super::path::Path;
 use super::{Notes, check_depth, check_regex, functions, syntax};
 use crate::streamforge::report::{Problem, excerpt};
 
-const FORMS: [&str; 11] =
-    ["EXTRACT", "CONSTRUCT", "ARRAY_MAP", "ARITHMETIC", "ADD", "SUB", "MUL", "DIV", "HASH", "STRING", "TRY"];
+const FORMS: [&str; 13] = [
+    "EXTRACT",
+    "CONSTRUCT",
+    "ARRAY_MAP",
+    "ARITHMETIC",
+    "ADD",
+    "SUB",
+    "MUL",
+    "DIV",
+    "HASH",
+    "STRING",
+    "TRY",
+    "CACHE_PUT",
+    "CACHE_LOOKUP",
+];
 const OPERATORS: [(&str, &str); 4] = [("ADD", "+"), ("SUB", "-"), ("MUL", "*"), ("DIV", "/")];
 const HASHES: [&str; 5] = ["md5", "sha256", "sha512", "murmur64", "murmur128"];
 /// How many commas are tried as the end of a regex.
 const REGEX_COMMAS_MAX: usize = 32;
 
-/// `set target = value when condition`.
+/// `set target = value when condition`, or a `put` of the value.
 pub(in crate::streamforge) struct Assignment {
     pub(super) target: Path,
     pub(super) value: Expression,
     pub(super) condition: Option<Expression>,
+    pub(in crate::streamforge) store: Option<StoreUse>,
 }
 
 impl Assignment {
     pub(super) fn whole(value: Expression) -> Self {
-        Self { target: Path::default(), value, condition: None }
+        Self { target: Path::default(), value, condition: None, store: None }
+    }
+
+    fn entry(&self) -> Option<&str> {
+        self.store.as_ref()?.entry.as_deref()
+    }
+
+    pub(super) fn sets_whole_value(&self) -> bool {
+        self.target.is_whole() && self.entry().is_none()
     }
 
     /// Sets the top-level member `out`, or the whole value without one.
@@ -32,13 +55,16 @@ impl Assignment {
         if out.starts_with('/') {
             notes.push(format!("the result goes into a top-level member named {}, slash included", excerpt(out)));
         }
-        Ok(Self { target: Path::member(member_name(out)?), value, condition: None })
+        Ok(Self { target: Path::member(member_name(out)?), ..Self::whole(value) })
     }
 
     /// `None` if the value stays as it is, so that its bytes are kept.
     pub(in crate::streamforge) fn statement(&self) -> Option<String> {
         let target = self.target.on_value();
         let condition = self.condition.as_ref().map(|condition| format!(" when {condition}")).unwrap_or_default();
+        if let Some(entry) = self.entry() {
+            return Some(format!("put {entry} = {}{condition}", self.value));
+        }
         (target.text() != self.value.text()).then(|| format!("set {target} = {}{condition}", self.value))
     }
 
@@ -76,10 +102,13 @@ fn nested(text: &str, depth: usize, notes: &mut Notes) -> Result<Assignment, Pro
         "TRY" => {
             let (form, fallback) = rest.rsplit_once(',').ok_or_else(|| misfit(rest, "TRY:transform,fallback"))?;
             let fallback = self::fallback(fallback, notes)?;
-            let Assignment { target, value, .. } = nested(form, depth + 1, notes)?;
-            Ok(Assignment { target, value: Expression::call("try", [value, fallback]), condition: None })
+            let Assignment { target, value, condition, store } = nested(form, depth + 1, notes)?;
+            // A record with no key has nothing to put.
+            let condition = condition.filter(|_| store.as_ref().is_some_and(|store| store.entry.is_some()));
+            Ok(Assignment { target, value: Expression::call("try", [value, fallback]), condition, store })
         }
-        "CACHE_PUT" | "CACHE_LOOKUP" => Err(Problem::not_yet("caches")),
+        "CACHE_PUT" => cache::put(rest, notes),
+        "CACHE_LOOKUP" => cache::lookup(rest, notes),
         _ => Err(colon::unknown("transform", word, FORMS)),
     }
 }
@@ -275,7 +304,7 @@ fn string(text: &str, notes: &mut Notes) -> Result<Assignment, Problem> {
     let value = Expression::call(function, [path.on_value().apply("to_string")].into_iter().chain(arguments));
     let Assignment { target, value, .. } = Assignment::into_member(out, value, notes)?;
     let condition = Some(path.on_value().not_null());
-    Ok(Assignment { target: if out.is_some() { target } else { path }, value, condition })
+    Ok(Assignment { target: if out.is_some() { target } else { path }, value, condition, store: None })
 }
 
 /// The start, and the end if a length is given. An argument after the start that is no number is the member to set.

@@ -14,9 +14,10 @@ use weir_kafka::{Code, TopicPartition};
 use super::{Letter, letter_logs};
 use crate::checkpoint::{Key, Selection};
 use crate::client::ClientError;
-use crate::control::connect;
+use crate::control::connect_with_caches;
 use crate::host::Host;
-use crate::inspect::block_on;
+use crate::inspect::caches::Asker;
+use crate::inspect::{block_on, platform};
 use crate::lane::{Cargo, LaneId, Origin};
 use crate::memory::Pool;
 use crate::plan::{Clients, Plan, TopicRole, prepare_topic};
@@ -49,8 +50,9 @@ pub struct Replayed {
 pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, EngineError> {
     let pipeline = Arc::new(pipeline.clone());
     block_on(async move |host| {
-        let (plan, clients) =
-            connect(&host, pipeline.clone(), Extent::UntilEnd, Plan::used_clusters(&pipeline)).await?;
+        let (version, clusters) = ((pipeline.clone(), Extent::UntilEnd), Plan::used_clusters(&pipeline));
+        let (plan, clients) = connect_with_caches(&host, version, clusters, &*platform()?, None).await?;
+        let asker = Asker::new(&host, &plan, &clients);
         let (letterbox, mut decoder) = (&clients[pipeline.dlq.cluster], Decoder::default());
         let logs = letter_logs(&plan, &clients).await?;
         let aggregates = |name: &str| pipeline.aggregates().any(|(route, _)| pipeline.routes[route].name == name);
@@ -62,12 +64,18 @@ pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, E
         // A first pass finds all that speaks against the replay, before anything is written.
         let mut rehearsal = Rehearsal::new(&plan, host.epoch_ms());
         for (log, mark) in &logs {
-            let letters = |view: RecordView<'_>| match Letter::parse(&view, mark).filter(is_chosen) {
-                Some(letter) if is_due(&letter) => rehearsal.take(&letter),
-                Some(_) => windowed += 1,
-                None => {}
-            };
-            log.reader(letterbox).read_to_end(letters).await?;
+            let mut reader = log.reader(letterbox);
+            while !reader.is_finished() {
+                let mut page = Vec::new();
+                reader.read(&mut decoder, |view| page.extend(Letter::parse(&view, mark).filter(is_chosen))).await?;
+                windowed += page.iter().filter(|letter| !is_due(letter)).count();
+                for letter in page.iter().filter(|letter| is_due(letter)) {
+                    asker
+                        .prepare(&mut rehearsal.router, &letter.record, rehearsal.now_ms, &selection(&plan, letter))
+                        .await?;
+                    rehearsal.take(letter);
+                }
+            }
         }
         if windowed > 0 {
             tracing::warn!(
@@ -93,7 +101,7 @@ pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, E
                 let mut page = Vec::new();
                 reader.read(&mut decoder, |view| page.extend(Letter::parse(&view, &mark).filter(is_due))).await?;
                 if !page.is_empty() {
-                    courier.deliver(&page).await?;
+                    courier.deliver(&page, &asker).await?;
                     mark.advance(&replay.selection, reader.position());
                     let (key, value) = (Key::replay(&log.partition).encode(), mark.to_value());
                     letterbox
@@ -104,6 +112,10 @@ pub fn replay_letters(pipeline: &Pipeline, replay: Replay) -> Result<Replayed, E
         }
         Ok(courier.counts)
     })
+}
+
+fn selection(plan: &Plan, letter: &Letter) -> Vec<bool> {
+    plan.pipeline.routes.iter().map(|route| route.name == letter.route).collect()
 }
 
 /// Runs one letter's source record through its route. `None` if the pipeline no longer has that route.
@@ -128,7 +140,7 @@ fn route_letter(
             self.1(route, self.0, Err(failure));
         }
     }
-    let selected: Vec<_> = plan.pipeline.routes.iter().map(|route| route.name == letter.route).collect();
+    let selected = selection(plan, letter);
     selected.contains(&true).then(|| {
         with_view(letter, |view| {
             route_view(
@@ -164,7 +176,7 @@ impl<'a> Rehearsal<'a> {
     fn new(plan: &'a Plan, now_ms: i64) -> Self {
         Self {
             plan,
-            router: Router::new(&plan.pipeline),
+            router: Router::with_caches(&plan.pipeline, plan.caches.branch(&plan.pipeline, true)),
             now_ms,
             counts: Replayed::default(),
             targets: BTreeSet::new(),
@@ -238,7 +250,7 @@ impl Courier {
         let producers = (0..clients.len()).map(|cluster| sink.add_producer(cluster, None)).collect();
         Self {
             host,
-            router: Router::new(&plan.pipeline),
+            router: Router::with_caches(&plan.pipeline, plan.caches.branch(&plan.pipeline, true)),
             letters: Letters::new(plan),
             sink,
             producers,
@@ -248,7 +260,7 @@ impl Courier {
     }
 
     /// Returns when every letter is written, filtered, or has a new letter.
-    async fn deliver(&mut self, page: &[Letter]) -> Result<(), EngineError> {
+    async fn deliver(&mut self, page: &[Letter], asker: &Asker) -> Result<(), EngineError> {
         let plan = self.sink.shared.plan.clone();
         let source = self.sink.shared.clients[plan.pipeline.source.cluster].clone();
         let topics: Vec<_> =
@@ -259,7 +271,9 @@ impl Courier {
                 source.view().topic(&letter.source.topic).map_or(0, |topic| topic.leaders.len() as u32);
             let provenance =
                 Provenance { partition: letter.source.partition.cast_unsigned(), partition_count, sticky: 0 };
-            if let Some((route, bytes)) = self.send(index, letter, provenance)?
+            let now_ms = self.host.epoch_ms();
+            asker.prepare(&mut self.router, &letter.record, now_ms, &selection(&plan, letter)).await?;
+            if let Some((route, bytes)) = self.send(index, letter, provenance, now_ms)?
                 && let Some(limiter) = &plan.limiters[route]
             {
                 limiter.spend(limiter.cost(bytes), self.host.now());
@@ -278,8 +292,9 @@ impl Courier {
         index: u64,
         letter: &Letter,
         provenance: Provenance,
+        now_ms: i64,
     ) -> Result<Option<(usize, usize)>, EngineError> {
-        let (plan, now_ms, mut result) = (self.sink.shared.plan.clone(), self.host.epoch_ms(), None);
+        let (plan, mut result) = (self.sink.shared.plan.clone(), None);
         route_letter(&mut self.router, &plan, letter, now_ms, |route, view, output| {
             let wire = RouteWire::new(
                 route,

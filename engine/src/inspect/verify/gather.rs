@@ -153,13 +153,15 @@ impl Audit {
         // These only explain a missing record, so the audit does without them if it must.
         let committed = source.committed(&pipeline.name, &logs).await.unwrap_or_default();
 
-        let reads_clock = |route: usize| pipeline.program.plan(route).reads_clock;
+        // What the clock said, and what a cache held, is not known afterwards.
+        let varies =
+            |route: usize| pipeline.program.plan(route).reads_clock || !pipeline.program.plan(route).lookups.is_empty();
         let routes = 0..pipeline.routes.len();
         let is_unverifiable = |&route: &usize| {
-            reads_clock(route)
+            varies(route)
                 || pipeline.routes[route].aggregate.is_some()
                 || pipeline.routes[route].collector.is_some()
-                || (pipeline.routes[route].otherwise && routes.clone().any(reads_clock))
+                || (pipeline.routes[route].otherwise && routes.clone().any(varies))
         };
         Ok(Self {
             report: Verification {

@@ -15,6 +15,7 @@ use weir_dsl::{Matching, Output, Program, Record};
 
 use self::stage::Stage;
 use super::{Failure, Outlet, Sample};
+use crate::caches::{Caches, View};
 use crate::metrics::MiddlewareCounters;
 
 pub struct Chain {
@@ -34,6 +35,8 @@ struct Link {
     remaining: usize,
     is_first: bool,
     stage: Stage,
+    /// Its own, since a step's rules are still running while the next step's do.
+    caches: View,
     /// The first route that can reach it.
     route: Option<usize>,
 }
@@ -48,7 +51,7 @@ struct Origin {
 }
 
 impl Chain {
-    pub fn new(pipeline: &Pipeline) -> Self {
+    pub fn new(pipeline: &Pipeline, caches: &Caches) -> Self {
         let mut first_routes = vec![None; pipeline.middleware.len()];
         let origin = |(index, route): (usize, &weir_config::Route)| {
             let met = pipeline.middleware_of(index).inspect(|&(entry, _)| _ = first_routes[entry].get_or_insert(index));
@@ -64,6 +67,7 @@ impl Chain {
                 remaining: steps.len() - index,
                 is_first: index == 0,
                 stage: Stage::new(step, pipeline.source.value_format),
+                caches: View::new(pipeline, caches.clone()),
                 route,
             })
         });
@@ -85,6 +89,10 @@ impl Chain {
         now_ms: i64,
     ) -> Chained<'a, O> {
         Chained { chain: self, outlet, source, now_ms }
+    }
+
+    pub fn views(&mut self) -> impl Iterator<Item = &mut View> {
+        self.links.iter_mut().map(|link| &mut link.caches)
     }
 
     /// The counts since the last call.
@@ -157,9 +165,11 @@ impl Walk<'_> {
             }
             links = &mut links[remaining..];
         }
-        let [Link { entry, stage, .. }, rest @ ..] = links else { return self.outlet.write(self.route, output) };
+        let [Link { entry, stage, caches, .. }, rest @ ..] = links else {
+            return self.outlet.write(self.route, output);
+        };
         let mut is_dropped = true;
-        let outcome = stage.apply(self.trip, output, &mut |next| {
+        let outcome = stage.apply(self.trip, output, caches, &mut |next| {
             is_dropped = false;
             self.on(rest, next);
         });

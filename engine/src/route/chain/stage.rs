@@ -7,7 +7,8 @@ use weir_dsl::{Evaluator, Matching, Output, Partition, Truth};
 
 use super::value::Values;
 use super::{Trip, custom};
-use crate::route::{Failure, FailureKind};
+use crate::caches::View;
+use crate::route::{Failure, FailureKind, start};
 
 pub enum Stage {
     Transform(Evaluator),
@@ -31,15 +32,21 @@ impl Stage {
     }
 
     /// Gives `next` what it makes of `output`, unless it drops it or fails.
-    pub fn apply(&mut self, trip: Trip, output: &Output, next: &mut dyn FnMut(&Output)) -> Result<(), Failure> {
+    pub fn apply(
+        &mut self,
+        trip: Trip,
+        output: &Output,
+        caches: &mut View,
+        next: &mut dyn FnMut(&Output),
+    ) -> Result<(), Failure> {
         let record = trip.record_of(output);
         match (self, output.value) {
             (Self::Transform(rules), _) => {
-                if let Some(edited) = rules.start(&record, trip.now_ms).transform(0)? {
+                if let Some(edited) = start(rules, caches, &record, trip.now_ms).transform(0)? {
                     next(&combine(output, edited));
                 }
             }
-            (Self::Validate(rules, rule), _) => match rules.start(&record, trip.now_ms).when(0)? {
+            (Self::Validate(rules, rule), _) => match start(rules, caches, &record, trip.now_ms).when(0)? {
                 Truth::False => return Err(invalid(format!("the record does not meet `{rule}`"))),
                 Truth::True | Truth::Unknown => next(output),
             },

@@ -126,6 +126,9 @@ function drawTables(status) {
   partitions.sort((left, right) => (right.lag_records ?? 0) - (left.lag_records ?? 0));
   drawTable("partitions", ["Partition", "CPU", "Records", "Safe offset", "Lag", "Age"], partitions.slice(0, PARTITIONS_SHOWN).map(
     (partition) => [partition.name, partition.cpu, partition.rate, whole(partition.safe), whole(partition.lag_records), age(partition.lag_ms)]));
+  byId("cache-section").hidden = !status.caches.length;
+  drawTable("caches", ["Cache", "Kind", "Hits", "Misses", "Puts", "Errors", "Entries in memory", "Memory"], status.caches.map(
+    (cache) => [cache.name, cache.kind, ...[cache.hits, cache.misses, cache.puts, cache.errors, cache.entries].map(whole), mebibytes(cache.bytes)]));
   drawTable("cores", ["CPU", "Records", "Memory"], status.cores.map(
     (core) => [core.cpu, perSecond(rates(`core ${core.cpu}`, core.records, status.at_ms)), mebibytes(core.memory_bytes)]));
 }

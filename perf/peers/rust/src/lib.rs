@@ -1,5 +1,8 @@
 //! The settings and rules that the Rust loops share.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -29,6 +32,8 @@ pub struct Settings {
     pub linger_ms: u32,
     pub fetch_bytes: i32,
     pub ca_file: Option<String>,
+    /// The address of a Redis in which each record's customer is looked up.
+    pub redis: Option<String>,
     pub exactly_once: bool,
     pub lines: bool,
 }
@@ -85,6 +90,34 @@ impl Settings {
             Job::Redact => Some(Output { value: Some(redact(value, &order, scratch)), ..unchanged }),
             _ => Some(unchanged),
         })
+    }
+}
+
+/// Asks once for each record, and waits for the answer.
+pub struct Customers {
+    stream: BufReader<TcpStream>,
+    buffer: Vec<u8>,
+}
+
+impl Customers {
+    pub fn connect(address: &str) -> Result<Self> {
+        let stream = TcpStream::connect(address)?;
+        stream.set_nodelay(true)?;
+        Ok(Self { stream: BufReader::new(stream), buffer: Vec::new() })
+    }
+
+    pub fn is_gold(&mut self, order: &[u8]) -> Result<bool> {
+        let id = sonic_rs::get(order, &["customer", "id"])?;
+        self.buffer.clear();
+        write!(self.buffer, "GET customers:{}\r\n", id.as_str().context("an id is text")?)?;
+        self.stream.get_mut().write_all(&self.buffer)?;
+        // The entry's length, and then the entry, which is one line.
+        for _ in 0..2 {
+            self.buffer.clear();
+            self.stream.read_until(b'\n', &mut self.buffer)?;
+            anyhow::ensure!(self.buffer != b"$-1\r\n", "a customer is missing");
+        }
+        Ok(sonic_rs::get(&self.buffer[..], &["tier"])?.as_str() == Some("gold"))
     }
 }
 

@@ -3,11 +3,12 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use weir_config::Pipeline;
+use weir_config::{Cache, CacheKind, Pipeline};
 use weir_dsl::{Partition, Record};
-use weir_engine::OwnedRecord;
 use weir_engine::route::FailureKind;
+use weir_engine::{Caches, OwnedRecord};
 
+use crate::cache_file::CacheFile;
 use crate::envelope::{self, Line};
 use crate::exit::{Exit, Outcome, UsageError};
 use crate::lines::{Content, LINE_BYTES_MAX, Lines};
@@ -44,23 +45,48 @@ pub struct Arguments {
     #[arg(long, value_name = "N", requires = "file", conflicts_with_all = ["when", "transform"])]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=SAMPLE_RECORDS_MAX))]
     sample: Option<u32>,
+    /// Start a cache with the members of a JSON object. Otherwise caches start empty, or with --sample as they are
+    #[arg(long = "cache", value_name = "NAME=FILE")]
+    caches: Vec<CacheFile>,
 }
 
 pub fn run(arguments: &Arguments) -> Outcome {
     let pipeline = super::announce(match &arguments.file {
         Some(file) if arguments.sample.is_some() => weir_config::load(file),
         Some(file) => weir_config::load_rules(file),
-        None => weir_config::from_rules(arguments.when.as_deref(), arguments.transform.as_deref()),
+        None => {
+            let caches: Vec<_> = arguments.caches.iter().map(|file| file.cache.as_str()).collect();
+            weir_config::from_rules_with_caches(arguments.when.as_deref(), arguments.transform.as_deref(), &caches)
+        }
     })?;
     let mut trial = Trial::new(&pipeline);
+    let entries = arguments.caches.iter().map(|file| file.read(&pipeline)).collect::<Result<Vec<_>, _>>()?.concat();
     let ending = match arguments.sample {
-        Some(count) => trial.read_sample(&weir_engine::sample(&pipeline, count as usize)?),
-        None => trial.read_lines(arguments.envelope),
+        Some(count) => {
+            let sample = weir_engine::sample(&pipeline, count as usize)?;
+            trial.rehearsal.use_caches(weir_engine::sample_caches(&pipeline, sample.clone())?, &entries, None);
+            trial.read_sample(&sample)
+        }
+        None => {
+            note_empty_caches(&pipeline, &arguments.caches);
+            trial.rehearsal.use_caches(Caches::detached(&pipeline), &entries, None);
+            trial.read_lines(arguments.envelope)
+        }
     };
     match ending.and_then(|()| trial.close_windows()) {
         Err(Stop::Input(cause)) => Err(UsageError(format!("cannot read standard input: {cause}")).into()),
         Err(Stop::Output(cause)) => terminal::unless_closed(Err(cause)).map(|()| trial.status()),
         Ok(()) => Ok(trial.finish(arguments.sample.is_none() && !arguments.envelope)),
+    }
+}
+
+fn note_empty_caches(pipeline: &Pipeline, files: &[CacheFile]) {
+    let is_empty =
+        |cache: &&Cache| cache.kind() != CacheKind::Memory && files.iter().all(|file| file.cache != cache.name);
+    for Cache { name, .. } in pipeline.caches.iter().filter(is_empty) {
+        terminal::note(format_args!(
+            "note: cache `{name}` starts empty here; fill it with --cache {name}=FILE, or use --sample"
+        ));
     }
 }
 

@@ -76,7 +76,7 @@ fn describe(pipeline: &Pipeline, verification: &Verification) -> Result<String, 
         let reason = match (&route.aggregate, route.collector) {
             (Some(_), _) => "it aggregates",
             (_, Some(_)) => "it sends to a collector",
-            _ => "its result depends on the time of processing",
+            _ => "its result depends on the time of processing, or on a cache",
         };
         writeln!(text, "Route {:?} is unverifiable: {reason}.", route.name)?;
     }

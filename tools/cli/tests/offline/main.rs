@@ -1,5 +1,6 @@
 //! The commands that need no broker, run as a user runs them.
 
+mod caches;
 mod commands;
 mod manual;
 mod middleware;

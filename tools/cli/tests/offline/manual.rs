@@ -94,3 +94,14 @@ fn relative_links_lead_to_files() {
     }
     assert_eq!(broken, [""; 0]);
 }
+
+#[test]
+fn the_page_on_caches_gives_what_it_shows() {
+    const PAGE: &str = include_str!("../../../../docs/CACHES.md");
+    replay(PAGE, &Folder::new());
+    for tables in blocks(PAGE, "```toml\n") {
+        let folder = Folder::with_config(tables);
+        let run = Run::of(folder.command(WEIR).args(["check", "weir.toml"]).env("REDIS_URL", "redis://localhost"));
+        assert_eq!(run.exits(0).stderr, "");
+    }
+}

@@ -1,5 +1,6 @@
 //! StreamForge configs, as the `weir` binary imports and runs them.
 
+mod caches;
 mod command;
 mod envelope;
 mod filters;

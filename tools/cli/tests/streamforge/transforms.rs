@@ -178,8 +178,8 @@ fn refusals() {
             ("uppercase($a, $b)", "uppercase"),
             ("substring($a, from: 1)", "start"),
             ("$a.trim()", "method chain"),
-            ("CACHE_PUT:/id,users", "does not have caches yet"),
-            ("CACHE_LOOKUP:/id,users,user", "does not have caches yet"),
+            ("CACHE_PUT:/id", "CACHE_PUT:/key,store"),
+            ("CACHE_LOOKUP:/id,,user", "store is empty"),
         ],
     );
 }

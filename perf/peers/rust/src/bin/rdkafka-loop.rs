@@ -11,7 +11,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::{BorrowedMessage, Headers};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
-use weir_peers::Settings;
+use weir_peers::{Customers, Settings};
 
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -44,6 +44,7 @@ fn replicate(settings: &Settings) -> Result<()> {
         producer.init_transactions(TIMEOUT)?;
     }
     let mut scratch = Vec::new();
+    let mut customers = settings.redis.as_deref().map(Customers::connect).transpose()?;
     while !stop.load(Ordering::Relaxed) {
         let commit_at = Instant::now() + COMMIT_INTERVAL;
         let mut has_read = false;
@@ -53,7 +54,11 @@ fn replicate(settings: &Settings) -> Result<()> {
                     producer.begin_transaction()?;
                 }
                 has_read = true;
-                forward(settings, &message?, &producer, &mut scratch)?;
+                let message = message?;
+                let is_gold = |customers: &mut Customers| customers.is_gold(message.payload().unwrap_or_default());
+                if customers.as_mut().map_or(Ok(true), is_gold)? {
+                    forward(settings, &message, &producer, &mut scratch)?;
+                }
             }
         }
         if !has_read {

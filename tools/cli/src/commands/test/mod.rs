@@ -42,6 +42,7 @@ pub fn run(arguments: &Arguments) -> Outcome {
 /// The lines that show how the result differs from what is expected.
 fn run_test(pipeline: &Pipeline, rehearsal: &mut Rehearsal, test: &Test) -> Vec<String> {
     let mut actual = Vec::new();
+    rehearsal.use_caches(weir_engine::Caches::detached(pipeline), &test.caches, test.now_ms);
     let mut observe = |route, verdict: Verdict| actual.push(Actual::new(route, &verdict));
     for (offset, input) in (0..).zip(&test.inputs) {
         let bare = envelope::bare_record(envelope::default_topic(pipeline), offset);

@@ -127,6 +127,10 @@ choice! {
 }
 
 choice! {
+    UdfWorld { Filter = "filter", Value = "value", Envelope = "envelope", }
+}
+
+choice! {
     JsonMode { Checked = "checked", Trusted = "trusted", }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use regex::Regex;
+use weir_dsl::udf::Udf;
 use weir_dsl::{Program, TopicSource};
 
 use crate::{Aggregate, Codec, Collector, Listeners, MiddlewareEntry, Sasl, Tls};
@@ -32,6 +33,8 @@ pub struct Pipeline {
     pub middleware: Vec<MiddlewareEntry>,
     /// In the order of the file. Rules name a cache by its index here.
     pub caches: Vec<crate::Cache>,
+    /// Compiled, and bound to the rules that name them.
+    pub udfs: Vec<Arc<Udf>>,
     pub retry: Retry,
     pub dlq: Dlq,
     pub engine: EngineSettings,

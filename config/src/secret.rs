@@ -73,7 +73,12 @@ pub(crate) fn read_bounded(path: &Path, bytes_max: usize) -> io::Result<Vec<u8>>
     let mut bytes = Vec::new();
     File::open(path)?.take(bytes_max as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > bytes_max {
-        return Err(io::Error::other(format!("it is larger than the limit of {} MiB", bytes_max >> 20)));
+        let limit = if bytes_max.is_multiple_of(1 << 20) {
+            format!("{} MiB", bytes_max >> 20)
+        } else {
+            format!("{bytes_max} bytes")
+        };
+        return Err(io::Error::other(format!("it is larger than the limit of {limit}")));
     }
     Ok(bytes)
 }

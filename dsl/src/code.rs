@@ -24,6 +24,7 @@ pub const BAD_ARGUMENT: &str = "R208";
 pub const UNKNOWN_SECRET: &str = "R209";
 pub const REPEATED_MEMBER: &str = "R210";
 pub const UNKNOWN_CACHE: &str = "R211";
+pub const UNKNOWN_UDF: &str = "R212";
 
 pub const UNREACHABLE: &str = "R301";
 pub const SUSPICIOUS: &str = "R302";

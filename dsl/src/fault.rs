@@ -4,6 +4,7 @@ use crate::Refusal;
 use crate::json::{EditError, ScanError};
 use crate::limits::{BUILT_BYTES_MAX, WORK_BYTES_MAX};
 use crate::types::Types;
+use crate::udf::UdfFault;
 
 /// It owns no memory, so a failure that `try` catches allocates nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +35,8 @@ pub enum Fault {
     ReadsTooMuch,
     #[error(transparent)]
     Outside(#[from] Refusal),
+    #[error(transparent)]
+    Udf(#[from] UdfFault),
 }
 
 impl Fault {

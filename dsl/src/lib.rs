@@ -18,6 +18,7 @@ mod source;
 mod syntax;
 mod topic;
 mod types;
+pub mod udf;
 mod value;
 
 pub use diagnostic::{Diagnostic, Label, Severity, Span, closest};

@@ -53,7 +53,8 @@ pub struct Plan {
     pub edits_timestamp: bool,
     pub sets_partition: bool,
     pub can_drop: bool,
-    /// The transform only sets headers, or members to values that hide nothing, so a record may be sent without it.
+    /// The transform only sets headers, or members to values that hide nothing, or is a UDF alone, so a record may be
+    /// sent without it.
     pub only_adds: bool,
     /// The result depends on the time of processing.
     pub reads_clock: bool,

@@ -1,6 +1,9 @@
 //! What the compiler is given, and what it says back.
 
+use std::sync::Arc;
+
 use crate::Diagnostic;
+use crate::udf::Udf;
 
 /// The rules of one route, as written.
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,6 +68,7 @@ pub struct Settings<'a> {
     /// HMAC keys, by name.
     pub secrets: &'a [(&'a str, &'a [u8])],
     pub caches: &'a [CacheName<'a>],
+    pub udfs: &'a [Arc<Udf>],
     /// Expands `${NAME}` in the literal text of a topic.
     pub variables: Option<Variables<'a>>,
 }

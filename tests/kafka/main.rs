@@ -23,6 +23,7 @@ mod routing;
 mod sample;
 mod security;
 mod topics;
+mod udfs;
 mod windows;
 
 const CODECS: [&str; 5] = ["none", "gzip", "snappy", "lz4", "zstd"];

@@ -10,6 +10,7 @@ mod collectors;
 mod listeners;
 mod middleware;
 mod routes;
+mod udfs;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use crate::{Cores, Dlq, EngineSettings, Http, Pipeline, Retry, Source, Topics};
 
 use clusters::Clusters;
 pub use routes::{ROUTES_MAX, with_translation};
+pub use udfs::UDFS_MAX;
 
 pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
     let name = keys.name.get().map(|name| name.0.as_str());
@@ -31,7 +33,8 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
     let source = source(keys, source_cluster, reader);
     let collectors = collectors::build(keys, reader);
     let listeners = listeners::build(keys, reader);
-    let routes = routes::build(keys, &clusters, source_cluster, reader);
+    let udfs = udfs::build(keys, reader);
+    let routes = routes::build(keys, &clusters, source_cluster, &udfs, reader);
     let caches = caches::build(keys, &clusters, source_cluster, reader);
     let tests = cases::build(keys, &routes.names, reader);
     let retry = keys.retry.get().and_then(|keys| retry(keys, reader));
@@ -55,6 +58,7 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
         program: Arc::new(routes.program?),
         middleware: routes.middleware,
         caches: caches?,
+        udfs,
         retry: retry?,
         dlq: dlq?,
         engine: engine(keys.engine.get()?)?,

@@ -1,7 +1,9 @@
 //! Routes: their names, their targets and their compiled rules.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
+use weir_dsl::udf::Udf;
 use weir_dsl::{Diagnostic, Part, Plan, Program, RouteText, RuleDiagnostic, Settings, Span, TopicSource};
 
 use super::listeners::{Direct, direct_routes, feeds_routes};
@@ -23,7 +25,13 @@ pub struct Routes {
     pub middleware: Vec<MiddlewareEntry>,
 }
 
-pub fn build(file: &FileKeys, clusters: &Clusters, source_cluster: Option<usize>, reader: &mut Reader) -> Routes {
+pub fn build(
+    file: &FileKeys,
+    clusters: &Clusters,
+    source_cluster: Option<usize>,
+    udfs: &[Arc<Udf>],
+    reader: &mut Reader,
+) -> Routes {
     let Some(all) = file.routes.get().map(|routes| &routes.0[..]) else { return Routes::default() };
     let direct = direct_routes(file, source_cluster);
     if !feeds_routes(file) && (direct.is_empty() || !all.is_empty()) {
@@ -39,7 +47,7 @@ pub fn build(file: &FileKeys, clusters: &Clusters, source_cluster: Option<usize>
         let fix = "let one route serve many topics, as in `topic = \"orders.{$tenant}\"`";
         return reader.refuse(code::LIMIT, excess.origin.span.clone(), message, fix).unwrap_or_default();
     }
-    let (program, middleware) = compile(file, all, &direct, reader);
+    let (program, middleware) = compile(file, all, &direct, udfs, reader);
     let names = names(all, &direct, reader);
     aggregate::check_count(all, reader);
     aggregate::check_source(file, all, reader);
@@ -159,6 +167,7 @@ fn compile(
     file: &FileKeys,
     all: &[RouteKeys],
     direct: &[Direct],
+    udfs: &[Arc<Udf>],
     reader: &mut Reader,
 ) -> (Option<Program>, Vec<MiddlewareEntry>) {
     let aggregated = all.iter().map(aggregate::expressions);
@@ -184,6 +193,7 @@ fn compile(
         trusted_json: source.and_then(|source| source.json.value) == Some(JsonMode::Trusted),
         secrets: &secrets(file, reader),
         caches: &super::caches::names(file),
+        udfs,
         variables: Some(reader.variables),
     };
     let compiled = Program::compile(&texts, &settings);

@@ -7,6 +7,7 @@ mod clusters;
 mod collectors;
 mod listeners;
 mod middleware;
+mod udfs;
 mod values;
 
 use serde_json::{Value, json};
@@ -23,6 +24,7 @@ pub use clusters::{ClusterKeys, SaslKeys, TlsKeys, TlsSetting, is_loopback, pars
 pub use collectors::CollectorKeys;
 pub use listeners::{ForwardKeys, ListenersKeys, ServerTlsKeys};
 pub use middleware::MiddlewareKeys;
+pub use udfs::{Digest, UdfKeys};
 use values::{HmacKey, Listen, PipelineName};
 
 pub const SECTIONS: &[&Section] = &[
@@ -40,6 +42,7 @@ pub const SECTIONS: &[&Section] = &[
     &MiddlewareKeys::SECTION,
     &CacheKeys::SECTION,
     &FrontKeys::SECTION,
+    &UdfKeys::SECTION,
     &RetryKeys::SECTION,
     &DlqKeys::SECTION,
     &EngineKeys::SECTION,
@@ -117,6 +120,8 @@ section!(FileKeys, "the top level" {
     middleware: Tables<MiddlewareKeys> = [],
     /// What `lookup` reads and `put` writes, each in a table such as `[caches.customers]` with its `kind`.
     caches: Named<CacheKeys> = {},
+    /// WebAssembly functions for `udf('NAME')` in rules, each in a table such as `[udfs.scrub]`.
+    udfs: Named<UdfKeys> = {},
     /// How a failed request is tried again.
     retry: RetryKeys = {},
     /// Where bad records go.

@@ -13,6 +13,7 @@ mod section;
 mod security;
 #[cfg(test)]
 mod tests;
+mod udfs;
 
 use std::path::Path;
 

@@ -15,6 +15,7 @@ use super::report::{Problem, Report};
 use super::routes::{self, Shared};
 use super::rules::check_regex;
 use super::section::{Field, NO_COUNTERPART, SELF_TUNING, Section, has_variable, prefer};
+use super::udfs::Modules;
 
 const HOUR_MS: u32 = 3_600_000;
 const ATTEMPTS_MAX: u32 = 1_000_000_000;
@@ -66,11 +67,12 @@ pub(super) fn translate(root: &Node, secrets: InlineSecrets, report: &Report) ->
     if let Some(field) = &disabled {
         field.notice("with no dead letters, a bad record halts the pipeline");
     }
+    let (modules, udfs) = Modules::read(&root);
     let shared = Shared {
         compression: compression(&root, overrides.compression),
         dead_letters: disabled.is_none(),
         stores: Stores::default(),
-    };
+modules,};
     let routes = routes::translate(&root, &shared, &mut clusters);
     let last = [retry(&root, &commits), dlq(&dead_letters, &commits, &mut clusters), http(&root)];
 
@@ -78,10 +80,7 @@ pub(super) fn translate(root: &Node, secrets: InlineSecrets, report: &Report) ->
     root.ignore(&["threads", "commit_interval_ms"], SELF_TUNING);
     root.ignore(&["group_id"], "StreamForge never read it, and its group is `appid`");
     let caches = caches::translate(&root, shared.stores, &mut clusters, secrets);
-    if let Some(field) = root.get("wasm") {
-        report.refuse(&field.key, Problem::not_yet("WebAssembly UDFs"));
-    }
-    [top].into_iter().chain(clusters.tables(secrets)).chain([source]).chain(caches).chain(routes).chain(last).collect()
+    [top].into_iter().chain(clusters.tables(secrets)).chain([source]).chain(caches).chain(udfs).chain(routes).chain(last).collect()
 }
 
 fn pipeline_name(name: &str) -> Result<&str, Problem> {

@@ -12,10 +12,11 @@ use super::output::Table;
 use super::report::{Problem, excerpt};
 use super::rules::{self, Edit, Expression, Notes, Path, StoreUse};
 use super::section::{Field, NO_COUNTERPART, Section, either, variable_length};
+use super::udfs::{Calls, Modules};
 
 const DESTINATIONS_MAX: usize = 1000;
 /// The keys that [`Route::read`] takes, which stand at the top of a config with a single output.
-const RULE_KEYS: [&str; 13] = [
+const RULE_KEYS: [&str; 14] = [
     "aggregation",
     "filter",
     "transform",
@@ -29,6 +30,7 @@ const RULE_KEYS: [&str; 13] = [
     "partitioning",
     "partition_field",
     "error_policy",
+    "udfs",
 ];
 
 /// What the rest of the config says about every route.
@@ -37,6 +39,7 @@ pub(super) struct Shared<'a> {
     pub(super) dead_letters: bool,
     /// What the routes say in return.
     pub(super) stores: Stores,
+    pub(super) modules: Modules<'a>,
 }
 
 pub(super) fn translate<'a>(root: &Section<'a>, shared: &Shared, clusters: &mut Clusters<'a>) -> Vec<Table> {
@@ -55,13 +58,13 @@ pub(super) fn translate<'a>(root: &Section<'a>, shared: &Shared, clusters: &mut 
         if root.get("output").is_none() {
             root.refuse_missing("output", "name a topic in `output`, or list `routing.destinations`");
         }
-        routes.push(Route { cluster: clusters.for_route(None), ..Route::read(root, root.get("output")) });
+        routes.push(Route { cluster: clusters.for_route(None), ..Route::read(root, root.get("output"), shared) });
     } else {
         root.ignore(&["output"], "the destinations name their own topics");
         for field in RULE_KEYS.iter().filter_map(|key| root.get(key)) {
             field.refuse("beside destinations, it is unclear which one this is for", "move it into that destination");
         }
-        routes.extend(items.iter().map(|item| Route::read_destination(&item.section(), &routing, clusters)));
+        routes.extend(items.iter().map(|item| Route::read_destination(&item.section(), &routing, shared, clusters)));
     }
     if let Some(path) = routing.get("path") {
         if routes.iter().any(|route| route.has_match_value) {
@@ -93,7 +96,12 @@ struct Route<'a> {
 }
 
 impl<'a> Route<'a> {
-    fn read_destination(destination: &Section<'a>, routing: &Section<'a>, clusters: &mut Clusters<'a>) -> Self {
+    fn read_destination(
+        destination: &Section<'a>,
+        routing: &Section<'a>,
+        shared: &Shared,
+        clusters: &mut Clusters<'a>,
+    ) -> Self {
         let output = destination.either("output", "topic");
         if output.is_none() {
             destination.refuse_missing("output", "name the topic to write to");
@@ -102,7 +110,7 @@ impl<'a> Route<'a> {
             name: destination.get("name").and_then(|field| field.text()),
             description: destination.get("description").and_then(|field| field.verbatim()),
             cluster: clusters.for_route(destination.either("bootstrap", "brokers")),
-            ..Self::read(destination, output)
+            ..Self::read(destination, output, shared)
         };
         if let Some(value) = destination.get("match_value") {
             route.match_value(&value, routing.get("path"));
@@ -112,7 +120,7 @@ impl<'a> Route<'a> {
         route
     }
 
-    fn read(section: &Section<'a>, output: Option<Field<'a>>) -> Self {
+    fn read(section: &Section<'a>, output: Option<Field<'a>>, shared: &Shared) -> Self {
         let topic = output.and_then(|field| {
             let topic = field.text()?;
             field.accept(check_topic(&topic.replace("{source_topic}", "x")))?;
@@ -127,12 +135,12 @@ impl<'a> Route<'a> {
         if let Some((field, _)) = partition.take_if(|_| !aggregate.is_empty()) {
             field.ignore("results are placed by their group");
         }
-        let (transform, store) = statements(section, partition);
+        let calls = shared.modules.calls(section);
+        let (transform, store) = statements(section, partition, &calls);
         Self {
             topic: topic.unwrap_or_default(),
-            when,
-            transform,
-            store,
+            when: rules::both(when, calls.filter.clone()),
+transform,store,
             on_error: section.get("error_policy").as_ref().and_then(error_policy),
             partitioner,
             aggregate,
@@ -175,9 +183,6 @@ impl<'a> Route<'a> {
 /// Reads the keys that may stand at the top or in a destination, and that give no setting.
 fn read_extensions(section: &Section) {
     section.ignore(&["routing_type", "broadcast"], NO_COUNTERPART);
-    if let Some(field) = section.get("udfs") {
-        field.report.refuse(&field.key, Problem::not_yet("WebAssembly UDFs"));
-    }
     let Some(sink) = section.get("sink") else { return };
     let mut block = matches!(sink.node, Node::Map(_)).then(|| sink.section());
     let kind = block.as_ref().map_or_else(|| Some(sink.clone()), |block| block.get("type"));
@@ -265,7 +270,7 @@ fn partitioning<'a>(section: &Section<'a>) -> (Option<&'static str>, Option<(Fie
 
 fn statements<'a>(
     section: &Section<'a>,
-    partition: Option<(Field<'a>, Path)>,
+    partition: Option<(Field<'a>, Path)>,calls: &Calls,
 ) -> (Vec<String>, Option<(StoreUse, Field<'a>)>) {
     let mut store = None;
     let transform = section.get("transform").and_then(|field| {
@@ -295,10 +300,13 @@ fn statements<'a>(
     } else {
         edits.extend(replaced.map(|field| (field, rules::current_timestamp())));
     }
+    if let Some(call) = &calls.envelope {
+        edits.push((section.field.clone(), rules::envelope_udf(call)));
+    }
     edits.extend(partition.map(|(field, path)| (field, rules::partition(&path))));
 
     let (fields, edits): (Vec<_>, Vec<_>) = edits.into_iter().unzip();
-    (rules::arrange(transform.as_ref(), &edits, |index, notice| fields[index].notice(notice)), store)
+(rules::arrange(transform.as_ref(), calls.value.as_ref(), &edits, |index, notice| fields[index].notice(notice)), store)
 }
 
 /// Each header's name with its operation, from a list or a map.

@@ -222,8 +222,8 @@ fn refusals_name_the_key_and_never_the_value() {
         ("retry: {max_attempts: 0}", "retry.max_attempts", "from 1"),
         ("metrics: {enabled: '${ON}'}", "metrics.enabled", "variable cannot"),
         ("sink: {type: iceberg, catalog: c}", "sink", "only to Kafka"),
-        ("wasm: {}", "wasm", "UDFs yet"),
-        ("udfs: {filter: f}", "udfs", "UDFs yet"),
+        ("wasm: {module_root: /m}", "wasm", "1 to 32 modules"),
+        ("udfs: {filter: f}", "udfs.filter", "no module has this name"),
         ("security: {protocol: SASL_SSL, sasl: {mechanism: gssapi}}", "security.sasl.mechanism", "Kerberos"),
         ("consumer_properties: {sasl.kerberos.keytab: /k}", "consumer_properties.sasl.kerberos.keytab", "Kerberos"),
         ("producer_properties: {sasl.jaas.config: hunter2}", "producer_properties.sasl.jaas.config", "no counterpart"),
@@ -372,5 +372,42 @@ fn caches() {
         (with("{local: {ttl_second: 1}}"), "did you mean `ttl_seconds`?"),
     ] {
         assert!(refusals(&yaml(&lines), Format::Yaml).to_string().contains(cause), "{lines}");
+    }
+}
+
+/// A `wasm` block with a module of each world, named for it.
+fn wasm(runtime: &str) -> String {
+    let module =
+        |world| format!("{{name: {world}, path: m.wasm, sha256: {}, world: {world}, abi: v1}}", "Ab".repeat(32));
+    let modules = ["filter", "value_transform", "envelope_transform"].map(module).join(", ");
+    format!("wasm: {{module_root: /udfs, runtime: {{{runtime}}}, modules: [{modules}]}}\n")
+}
+
+#[test]
+fn udfs_take_their_places_among_the_rules() {
+    let rules = "filter: 'OR:/a,==,1:/b,==,2'\ntransform: /c\ntimestamp: CURRENT\npartition: /d\nudfs:
+        {filter: filter, value_transform: value_transform, envelope_transform: envelope_transform}";
+    let order =
+        "set $ = $c\nset $ = udf('value_transform')\nset timestamp = now()\nudf('envelope_transform')\nset partition";
+    let table = "[udfs.value_transform]\nroot = \"/udfs\"\npath = \"m.wasm\"\nsha256 = \"abab";
+    let limits = "max_execution_ms: 20, max_memory_bytes: 131072, max_table_elements: 5, epoch_tick_ms: 1";
+    check(&[
+        (&(wasm("") + rules), &["($a == 1 or $b == 2) and udf('filter')", order, table, "\"5ms\"\nstack = \"2MiB\""]),
+        (&wasm(limits), &["timeout = \"20ms\"\nmemory = \"131072B\"", "table_elements = 5", "epoch_tick_ms: ignored"]),
+    ]);
+}
+
+#[test]
+fn modules_that_cannot_work_are_refused() {
+    for (lines, cause) in [
+        (wasm("") + "udfs: {filter: value_transform}", "of another world"),
+        (wasm("max_memory_bytes: 100000"), "not whole pages"),
+        (wasm("").replace("m.wasm", "../m.wasm"), "leads out of `module_root`"),
+        (wasm("").replace("AbAb,", ","), "no SHA-256"),
+        (wasm("").replace("abi: v1", "abi: v2"), "not one of the choices"),
+        (wasm("") + "udfs: {filter: filter}\ndestinations: [{output: x}]", "unclear which one"),
+    ] {
+        let refusals = refusals(&yaml(&lines), Format::Yaml).to_string();
+        assert!(refusals.contains(cause), "{refusals}");
     }
 }

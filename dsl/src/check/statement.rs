@@ -61,6 +61,8 @@ impl Checker<'_> {
                 self.assignable(key, "the key of an entry", Types::PRESENT);
                 self.expression(value);
             }
+            Action::Udf(call) if matches!(call.kind, Kind::Call(..)) => drop(self.expression(call)),
+            Action::Udf(other) => self.bad_target(other, "a statement", "write `udf('name')`"),
             Action::Tombstone | Action::Drop => {}
         }
     }

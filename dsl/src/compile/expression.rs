@@ -150,6 +150,7 @@ impl Compiler<'_> {
             }
             (Body::IsTombstone, _) => return Node::IsTombstone,
             (Body::Lookup, [cache, key]) => return self.lookup(cache, key, scope),
+            (Body::Udf, [name]) => return self.udf(name, false).map_or(BROKEN, Node::Udf),
             (Body::Try, [attempt, fallback]) => {
                 let attempt = self.node(attempt, Scope { is_in_try: true, ..scope });
                 return Node::Try(Box::new([attempt, self.node(fallback, scope)]));

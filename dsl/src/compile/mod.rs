@@ -7,6 +7,7 @@ mod needs;
 mod prepare;
 mod statement;
 pub mod tree;
+mod udfs;
 
 use std::collections::{BTreeSet, HashSet};
 use std::mem::take;

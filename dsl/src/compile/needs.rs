@@ -17,6 +17,10 @@ fn body_of(expression: &Expression) -> Option<Body> {
     }
 }
 
+fn is_udf(expression: &Expression) -> bool {
+    matches!(body_of(expression), Some(Body::Udf))
+}
+
 /// Whether it reads a `.` that is not the element of one of its own loops.
 pub fn uses_current(expression: &Expression) -> bool {
     let outside_loop = if let Some(Body::Loop(_)) = body_of(expression) { 1 } else { usize::MAX };
@@ -39,7 +43,7 @@ fn targets(action: &Action) -> &[Expression] {
     match action {
         Action::Set(target, _) => std::slice::from_ref(target),
         Action::Remove(targets) | Action::Keep(targets) => targets,
-        Action::Route(_) | Action::Put { .. } | Action::Tombstone | Action::Drop => &[],
+        Action::Route(_) | Action::Udf(_) | Action::Put { .. } | Action::Tombstone | Action::Drop => &[],
     }
 }
 
@@ -49,6 +53,7 @@ fn may_be_unknown(expression: &Expression, has_fallbacks: bool) -> bool {
     let asks_tombstone = |operand: &Expression| matches!(body_of(operand), Some(Body::IsTombstone));
     match &expression.kind {
         Kind::Value => true,
+        _ if is_udf(expression) => true,
         Kind::And(_) if operands.iter().any(|operand| rules_out_tombstones(operand)) => false,
         Kind::Or(_) if operands.iter().any(|operand| asks_tombstone(operand)) => false,
         kind if has_fallbacks
@@ -93,14 +98,16 @@ impl<'e> Reach<'e> {
         self.reads_clock |= matches!(body, Some(Body::Clock(_)));
         self.topic = self.topic.max(match (place, body) {
             (Some(Place::SourceTopic), _) => TopicSource::SourceTopic,
-            (Some(Place::Value(_) | Place::Key | Place::InKey(_) | Place::Header(_)), _) | (_, Some(Body::Lookup)) => {
-                TopicSource::Content
-            }
+            (Some(Place::Value(_) | Place::Key | Place::InKey(_) | Place::Header(_)), _)
+            | (_, Some(Body::Lookup | Body::Udf)) => TopicSource::Content,
             (Some(_), _) | (_, Some(Body::Clock(_) | Body::IsTombstone)) => TopicSource::Position,
             _ => TopicSource::Fixed,
         });
         match place {
             Some(place) => self.places.push((place, expression)),
+            None if is_udf(expression) => {
+                self.places.extend([Place::Value(&[]), Place::Key, Place::Header("")].map(|place| (place, expression)));
+            }
             None => expression.children().into_iter().for_each(|child| self.add(child)),
         }
     }
@@ -123,6 +130,7 @@ pub fn plan(text: &RouteText, when: Option<&Expression>, statements: &[Statement
     for statement in statements {
         plan.note_statement(statement, text.transform.unwrap_or_default(), takes_tombstones);
     }
+    plan.only_adds |= is_udf_alone(statements);
     let reach = Reach::of_topic(topic);
     plan.note_reads(&reach, text.topic);
     plan.topic = plan.topic.max(reach.topic);
@@ -135,6 +143,15 @@ pub fn plan(text: &RouteText, when: Option<&Expression>, statements: &[Statement
     }
     plan.drop_repeats();
     plan
+}
+
+/// Whether a transform is `udf(…)` or `set $ = udf(…)`, and no more.
+fn is_udf_alone(statements: &[Statement]) -> bool {
+    match statements {
+        [Statement { action: Action::Udf(_), .. }] => true,
+        [Statement { action: Action::Set(target, value), .. }] => matches!(target.kind, Kind::Value) && is_udf(value),
+        _ => false,
+    }
 }
 
 impl Plan {
@@ -162,7 +179,7 @@ impl Plan {
     fn note_statement(&mut self, statement: &Statement, text: &str, takes_tombstones: bool) {
         let Statement { action, guard, span } = statement;
         let operands = match action {
-            Action::Set(_, value) | Action::Route(value) => vec![value],
+            Action::Set(_, value) | Action::Route(value) | Action::Udf(value) => vec![value],
             Action::Put { key, value, .. } => vec![key, value],
             _ => Vec::new(),
         };
@@ -192,6 +209,10 @@ impl Plan {
         match action {
             Action::Route(topic) => self.topic = self.topic.max(TopicSource::Position).max(Reach::of([topic]).topic),
             Action::Tombstone => self.edits.push("$".into()),
+            Action::Udf(_) => {
+                self.edits.extend(["$", "key", "headers", "timestamp"].map(String::from));
+                (self.tier, self.edits_key, self.edits_timestamp) = (Tier::Splice, true, true);
+            }
             Action::Drop => self.can_drop = true,
             _ => {}
         }

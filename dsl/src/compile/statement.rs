@@ -60,6 +60,9 @@ impl Compiler<'_> {
             ast::Action::Keep(_) => vec![Action::Edit(Edit::Keep(self.value_targets(&paths)))],
             ast::Action::Route(topic) => vec![Action::Route(self.node(topic, Scope::default()))],
             ast::Action::Put { cache, key, value } => self.put(cache, key, value).into_iter().collect(),
+            ast::Action::Udf(call) => {
+                call.children().first().and_then(|name| self.udf(name, true)).map(Action::Udf).into_iter().collect()
+            }
             ast::Action::Tombstone => vec![Action::Tombstone],
             ast::Action::Drop => vec![Action::Drop],
         };

@@ -1,12 +1,14 @@
 //! Rules as the evaluator runs them: names resolved, paths numbered and constants prepared.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::Plan;
 use crate::aggregate::{Metric, Purpose};
 use crate::functions::{Function, Loop, Prepared, Run};
 use crate::json::{PathId, Raw, Step};
 use crate::syntax::ast::{Comparison, Operator};
+use crate::udf::Udf;
 use crate::value::Value;
 
 pub struct Route {
@@ -59,6 +61,7 @@ pub enum Action {
     SetTimestamp(Node),
     SetPartition(Node),
     Route(Node),
+    Udf(UdfCall),
     Put {
         cache: usize,
         key: Node,
@@ -134,6 +137,7 @@ pub enum Node {
     Call(Box<Invocation>),
     /// A cache's number, and the key.
     Lookup(usize, Box<Node>),
+    Udf(UdfCall),
     Try(Box<[Node; 2]>),
     Loop(&'static Function, Loop, Box<[Node; 2]>),
     /// Within a loop, what does not depend on the element. It is worked out at most once, and kept in a numbered slot.
@@ -145,6 +149,12 @@ pub struct Invocation {
     pub run: Run,
     pub arguments: Box<[Node]>,
     pub prepared: Prepared,
+}
+
+pub struct UdfCall {
+    pub udf: Arc<Udf>,
+    /// The path of the whole value.
+    pub root: PathId,
 }
 
 /// A value that owns its bytes.

@@ -61,6 +61,7 @@ impl<'a> Context<'a> {
             }
             Node::Call(invocation) => return self.call(invocation),
             Node::Lookup(cache, key) => return self.lookup(*cache, key),
+            Node::Udf(call) => return self.udf(call),
             Node::Loop(function, kind, operands) => return self.repeat(function, *kind, operands),
             Node::Once(slot, node) => return self.once(*slot, node),
         })

@@ -8,6 +8,7 @@ mod input;
 mod matching;
 mod topic;
 mod transform;
+mod udf;
 mod unedited;
 
 use std::sync::Arc;

@@ -7,9 +7,9 @@ use super::input::{Input, Lazy};
 use super::matching::Matching;
 use super::topic::legal_name;
 use crate::aggregate::Purpose;
-use crate::compile::tree::{Action, Assignment, Edit, Node, Route, Statement};
+use crate::compile::tree::{Action, Assignment, Edit, Node, Route, Statement, UdfCall};
 use crate::fault::Fault;
-use crate::json::{Change, Editor, PathId, Raw};
+use crate::json::{Change, Document, Editor, PathId, Raw};
 use crate::outside::nowhere;
 use crate::types::Types;
 use crate::value::{Arena, Value, number};
@@ -184,6 +184,7 @@ impl<'r> Draft<'r> {
             Action::RemoveKey => return Ok(self.record.key.is_some() && self.set_key(None)),
             Action::Tombstone => return Ok(self.record.value.take().is_some()),
             Action::Put { cache, key, value } => return self.put(*cache, key, value, statement),
+            Action::Udf(call) => return self.replace(call, statement),
             Action::Drop => {
                 self.is_dropped = true;
                 return Ok(true);
@@ -195,14 +196,9 @@ impl<'r> Draft<'r> {
             (_, Value::Unknown) => return skip_unknown(statement),
             (Action::SetHeader(name, _), value) => return self.set_header(name, value),
             (Action::SetKey(_), value) => {
-                let key = require("key", value, Types::PRESENT)?.bare(self.arena)?;
-                let (prefix, _) = self.tools.key_framing.split(self.source.key.unwrap_or_default())?;
-                self.set_key(Some(if prefix.is_empty() { key } else { self.arena.join(&[prefix, key])? }));
+                self.set_key(Some(self.framed(require("key", value, Types::PRESENT)?.bare(self.arena)?)?));
             }
-            (Action::SetTimestamp(_), value) => {
-                let reason = "a timestamp is a whole number of milliseconds, from 0 to 2^63 - 1";
-                self.record.timestamp = natural(require("timestamp", value, Types::NUMBER)?, reason)?;
-            }
+            (Action::SetTimestamp(_), value) => self.record.timestamp = timestamp(value)?,
             (Action::SetPartition(_), Value::Modulo(number)) => self.partition = Partition::Modulo(*number),
             (Action::SetPartition(_), value) => {
                 let reason = "a partition is a whole number, from 0 to 2^31 - 1";
@@ -241,6 +237,38 @@ impl<'r> Draft<'r> {
         let mut context = self.context(statement);
         let value = context.evaluate(node)?;
         context.tools.sample.take(purpose, value, context.arena).map(|()| true)
+    }
+
+    /// Takes over those parts of an envelope function's result that are new.
+    fn replace(&mut self, call: &UdfCall, statement: &Statement) -> Result<bool, Fault> {
+        let Some((new, changed)) = self.context(statement).replacement(call)? else { return Ok(false) };
+        let arena = self.arena;
+        if changed.key {
+            self.set_key(new.key.map(|key| self.framed(arena.copy(&key)?)).transpose()?);
+        }
+        if changed.headers {
+            let headers = arena.filled(new.headers.len(), Header { name: &[], value: None })?;
+            for (header, (name, value)) in headers.iter_mut().zip(&new.headers) {
+                let value = value.as_ref().map(|value| arena.copy(value)).transpose()?;
+                *header = Header { name: arena.copy(name)?, value };
+            }
+            (self.record.headers, self.edits_headers) = (headers, true);
+        }
+        if let Some(time) = new.timestamp.filter(|&time| time != self.record.timestamp) {
+            self.record.timestamp = timestamp(Value::Integer(time))?;
+        }
+        if let Some(bytes) = changed.value.then(|| self.begin_edit()).flatten() {
+            let value = require("whole value", Raw::new(&new.value).into(), Types::PRESENT)?;
+            let write = |_: Document, _: Option<Raw>, out: &mut Vec<u8>| value.write_json(out).map(|()| Change::Write);
+            self.editor.set(self.value.open(bytes)?, call.root, &[], write)?;
+        }
+        Ok(true)
+    }
+
+    /// A new key, behind the source key's prefix.
+    fn framed(&self, key: &'r [u8]) -> Result<&'r [u8], Fault> {
+        let (prefix, _) = self.tools.key_framing.split(self.source.key.unwrap_or_default())?;
+        if prefix.is_empty() { Ok(key) } else { self.arena.join(&[prefix, key]) }
     }
 
     fn set_key(&mut self, key: Option<&'r [u8]>) -> bool {
@@ -346,6 +374,11 @@ fn skip_unknown(statement: &Statement) -> Result<bool, Fault> {
 
 pub fn require<'a>(part: &'static str, value: Value<'a>, types: Types) -> Result<Value<'a>, Fault> {
     if value.types().meets(types) { Ok(value) } else { Err(Fault::CannotSet(part, value.types())) }
+}
+
+fn timestamp(value: Value) -> Result<i64, Fault> {
+    let reason = "a timestamp is a whole number of milliseconds, from 0 to 2^63 - 1";
+    natural(require("timestamp", value, Types::NUMBER)?, reason)
 }
 
 fn natural<T: TryFrom<i128>>(value: Value, reason: &'static str) -> Result<T, Fault> {

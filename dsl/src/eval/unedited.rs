@@ -2,13 +2,15 @@
 
 use super::Workspace;
 use crate::Record;
-use crate::compile::tree::{Action, Edit, Route};
+use crate::compile::tree::{Action, Assignment, Edit, Node, Route};
 use crate::json::{Change, Document, EditError, PathId, Paths, Raw, Step};
 
 /// Whether a statement of `route` would have replaced a header or a member of `record`, or nobody can tell.
 pub fn may_overwrite(route: &Route, paths: &Paths, record: &Record, workspace: &mut Workspace) -> bool {
     route.statements.iter().flat_map(|statement| &statement.actions).any(|action| match (action, record.value) {
         (Action::SetHeader(name, _), _) => record.header(name).is_some(),
+        // Only a UDF alone may do this under `pass`, and then sending the record as it is was asked for.
+        (Action::Edit(Edit::Set(Assignment { is_whole_value: true, value: Node::Udf(_), .. })), _) => false,
         (Action::Edit(Edit::Set(assignment)), Some(value)) => is_there(assignment.target, value, workspace)
             .unwrap_or_else(|| !cannot_spell(value, paths.steps(assignment.target))),
         _ => false,

@@ -69,6 +69,7 @@ pub(crate) enum Body {
     Try,
     Loop(Loop),
     Lookup,
+    Udf,
 }
 
 /// These work out their second argument for each element of their first.

@@ -131,7 +131,13 @@ pub enum Action {
     Remove(Vec<Expression>),
     Keep(Vec<Expression>),
     Route(Expression),
-    Put { cache: Name, key: Expression, value: Expression },
+    /// The whole call.
+    Udf(Expression),
+    Put {
+        cache: Name,
+        key: Expression,
+        value: Expression,
+    },
     Tombstone,
     Drop,
 }

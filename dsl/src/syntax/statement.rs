@@ -113,6 +113,7 @@ impl Parser<'_> {
             Some("put") => self.put()?,
             Some("tombstone") => Action::Tombstone,
             Some(_) => Action::Drop,
+            None if self.spelling() == "udf" => Action::Udf(self.postfix()?),
             None => return Err(self.report(self.unknown_statement())),
         })
     }

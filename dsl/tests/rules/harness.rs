@@ -12,7 +12,13 @@ pub fn settings() -> Settings<'static> {
     let variables = &|name: &str| (name == "STAGE").then(|| "prod".to_owned());
     let caches =
         &[CacheName { name: "customers", is_read_only: true }, CacheName { name: "seen", is_read_only: false }];
-    Settings { secrets: &[("pii", b"pepper")], caches, variables: Some(variables), ..Settings::default() }
+    Settings {
+        secrets: &[("pii", b"pepper")],
+        caches,
+        udfs: &crate::udfs::UDFS,
+        variables: Some(variables),
+        ..Settings::default()
+    }
 }
 
 /// Every cache holds customer 7, and refuses the keys `bad` and `down`.

@@ -12,3 +12,4 @@ mod plans;
 mod samples;
 mod statements;
 mod tombstones;
+mod udfs;

@@ -15,6 +15,9 @@ use weir_config::Runtime;
 use super::threads::{Cpus, Offloader};
 use super::{Host, Listener, Platform, Stream, ThreadMain, epoll, uring};
 
+/// Room for the largest `stack` of a UDF, so that no call needs one of its own. Only what is used takes memory.
+const STACK_BYTES: usize = 20 << 20;
+
 /// How long one address may keep the next waiting. It allows for one lost SYN.
 const ADDRESS_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -47,12 +50,14 @@ impl Platform for System {
     fn start_thread(&self, name: String, cpu: Option<usize>, main: ThreadMain) -> io::Result<()> {
         let machine = self.0.clone();
         let (report, outcome) = mpsc::channel();
-        std::thread::Builder::new().name(name).spawn(move || match machine.prepare_thread(cpu) {
-            Ok(executor) => {
-                let _ = report.send(Ok(()));
-                executor.run(Box::new(move |reactor| main(SystemHost::new(reactor, machine))));
+        std::thread::Builder::new().name(name).stack_size(STACK_BYTES).spawn(move || {
+            match machine.prepare_thread(cpu) {
+                Ok(executor) => {
+                    let _ = report.send(Ok(()));
+                    executor.run(Box::new(move |reactor| main(SystemHost::new(reactor, machine))));
+                }
+                Err(error) => drop(report.send(Err(error))),
             }
-            Err(error) => drop(report.send(Err(error))),
         })?;
         outcome.recv().map_err(io::Error::other)?
     }

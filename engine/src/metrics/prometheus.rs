@@ -8,6 +8,7 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeGaugeValue, NoLabelSe
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use weir_dsl::Tier;
+use weir_dsl::udf::Udf;
 
 use super::{CacheCounters, ClusterCounters, LATENCY_BUCKETS_MS, MiddlewareCounters, RouteCounters, Status, Subject};
 use crate::route::FailureKind;
@@ -49,6 +50,11 @@ const CACHE_COUNTERS: [Figure<CacheCounters>; 4] = [
     ("cache_misses", "Lookups that found none.", |cache| cache.misses),
     ("cache_errors", "Failures to reach the cache's backend, and entries that are of no use.", |cache| cache.errors),
     ("cache_puts", "Entries that rules wrote or evicted.", |cache| cache.puts),
+];
+
+const UDF_COUNTERS: [Figure<Udf>; 2] = [
+    ("udf_calls", "Calls of the function since the config was loaded.", Udf::calls),
+    ("udf_failures", "Those that gave an error, trapped or passed a limit.", Udf::failures),
 ];
 
 const PIPELINE_COUNTERS: [Figure<Status>; 5] = [
@@ -124,6 +130,13 @@ impl Collector for Metrics {
                 name,
                 help,
                 entries.map(|(entry, counts)| (vec![("middleware", entry.name.clone())], value(counts))),
+            )?;
+        }
+        for (name, help, value) in UDF_COUNTERS.into_iter().filter(|_| !status.pipeline.udfs.is_empty()) {
+            out.counter(
+                name,
+                help,
+                status.pipeline.udfs.iter().map(|udf| (vec![("udf", udf.name.clone())], value(udf))),
             )?;
         }
         for (name, help, value) in PIPELINE_COUNTERS {

@@ -29,6 +29,10 @@ impl Edit {
     }
 }
 
+pub(in crate::streamforge) fn envelope_udf(call: &Expression) -> Edit {
+    Edit { statement: call.to_string(), ..Edit::default() }
+}
+
 fn named_header(name: &str) -> Result<Expression, Problem> {
     if name.is_empty() { Err(Problem::new("a header has no name", "name it")) } else { Ok(Expression::header(name)) }
 }

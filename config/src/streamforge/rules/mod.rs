@@ -12,7 +12,7 @@ mod syntax;
 mod transform;
 
 pub(super) use cache::{StoreUse, entry_transform};
-pub(super) use envelope::{Edit, constant_header, current_timestamp, header, key, partition, timestamp};
+pub(super) use envelope::{Edit, constant_header, current_timestamp, envelope_udf, header, key, partition, timestamp};
 pub(super) use expression::Expression;
 pub(super) use filter::{filter, match_value};
 pub(super) use functions::any_path;
@@ -38,6 +38,15 @@ pub fn translate_filter(text: &str) -> Option<String> {
 /// it needs no statement.
 pub fn translate_transform(text: &str) -> Option<String> {
     colon_style(text).and_then(|text| transform(text, &mut Notes::new()).ok())?.statement()
+}
+
+pub(super) fn udf(name: &str) -> Expression {
+    Expression::call("udf", [Expression::string(name)])
+}
+
+/// The conditions that are given, joined by `and`.
+pub(super) fn both(first: Option<Expression>, second: Option<Expression>) -> Option<Expression> {
+    first.into_iter().chain(second).reduce(Expression::and)
 }
 
 fn colon_style(text: &str) -> Option<&str> {

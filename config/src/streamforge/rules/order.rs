@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::envelope::Edit;
-use super::expression::Shape;
+use super::expression::{Expression, Shape};
 use super::path::is_index;
 use super::transform::Assignment;
 
@@ -11,12 +11,13 @@ use super::transform::Assignment;
 /// a field which it certainly removes. `notice` is told the index of each edit that has something to explain.
 pub(in crate::streamforge) fn arrange(
     transform: Option<&Assignment>,
+    value_udf: Option<&Expression>,
     edits: &[Edit],
     mut notice: impl FnMut(usize, &str),
 ) -> Vec<String> {
     let statement = transform.and_then(Assignment::statement);
     let replacement = transform.filter(|transform| transform.sets_whole_value() && statement.is_some());
-    let shape = replacement.map(|transform| &transform.value.shape);
+    let shape = value_udf.or(replacement.map(|transform| &transform.value)).map(|value| &value.shape);
 
     let reads_removed: Vec<_> = edits
         .iter()
@@ -35,7 +36,7 @@ pub(in crate::streamforge) fn arrange(
 
     let side = |early| edits.iter().zip(&is_early).filter(move |(_, is_early)| **is_early == early);
     let texts = |early| side(early).map(|(edit, _)| edit.statement.clone());
-    texts(true).chain(statement).chain(texts(false)).collect()
+    texts(true).chain(statement).chain(value_udf.map(|call| format!("set $ = {call}"))).chain(texts(false)).collect()
 }
 
 fn lacks(shape: &Shape, field: &String) -> bool {

@@ -6,6 +6,8 @@ mod manual;
 mod middleware;
 mod test_command;
 mod try_command;
+#[cfg(feature = "wasm")]
+mod udfs;
 mod windows;
 
 use std::fs::{self, File};

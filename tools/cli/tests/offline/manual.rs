@@ -25,7 +25,7 @@ fn example_folder() -> Folder {
     examples().into_iter().fold(Folder::new(), |folder, (name, text)| folder.with(&name, text))
 }
 
-fn blocks<'a>(page: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str> {
+pub fn blocks<'a>(page: &'a str, opening: &'a str) -> impl Iterator<Item = &'a str> {
     page.split(opening).skip(1).map(|rest| rest.split_once("```").unwrap().0)
 }
 
@@ -49,7 +49,7 @@ fn excerpts_come_from_the_examples() {
 }
 
 /// Runs the `$` lines of each transcript on `page`, which must print the lines that follow them.
-fn replay(page: &str, folder: &Folder) {
+pub fn replay(page: &str, folder: &Folder) {
     let path = format!("{}:{}", Path::new(WEIR).parent().unwrap().display(), std::env::var("PATH").unwrap());
     assert!(page.contains("```console\n"));
     for transcript in blocks(page, "```console\n") {

@@ -19,7 +19,7 @@ pub mod streamforge;
 mod syntax;
 
 pub use aggregate::Aggregate;
-pub use build::{ROUTES_MAX, UDFS_MAX};
+pub use build::{LIBRARY_ROUTE, ROUTES_MAX, UDFS_MAX};
 pub use caches::*;
 pub use choices::*;
 pub use collectors::Collector;

@@ -12,6 +12,7 @@ mod forward;
 mod gaps;
 mod groups;
 mod harness;
+mod library;
 mod lifecycle;
 mod memory;
 mod middleware;

@@ -14,12 +14,19 @@ pub enum Profile {
 /// The binary that `WEIR_BINARY` names, or else a fresh build. The first call decides for the whole process.
 pub fn weir_binary(profile: Profile) -> &'static Path {
     static BINARY: OnceLock<PathBuf> = OnceLock::new();
-    BINARY.get_or_init(|| env::var_os("WEIR_BINARY").map_or_else(|| build(profile), PathBuf::from))
+    BINARY.get_or_init(|| env::var_os("WEIR_BINARY").map_or_else(|| build(profile, &["weir"]), PathBuf::from))
 }
 
-fn build(profile: Profile) -> PathBuf {
+/// One of the library's examples: that which was built beside `WEIR_BINARY`, or else a fresh build.
+pub fn example_binary(name: &str) -> PathBuf {
+    let beside = env::var_os("WEIR_BINARY").map(|weir| Path::new(&weir).with_file_name("examples").join(name));
+    beside.filter(|path| path.exists()).unwrap_or_else(|| build(Profile::Debug, &["weir-engine", "--example", name]))
+}
+
+/// `target` is a package, and what to build of it.
+fn build(profile: Profile, target: &[&str]) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--package", "weir", "--message-format=json-render-diagnostics"]);
+    cargo.args(["build", "--message-format=json-render-diagnostics", "--package"]).args(target);
     if matches!(profile, Profile::Release) {
         cargo.arg("--release");
     }

@@ -20,7 +20,7 @@ mod wait;
 mod weir;
 mod writer;
 
-pub use binary::{Profile, weir_binary};
+pub use binary::{Profile, example_binary, weir_binary};
 pub use config::Config;
 pub use group::Group;
 pub use kafka::{Kafka, Trio};

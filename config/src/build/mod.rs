@@ -7,6 +7,7 @@ mod caches;
 mod cases;
 mod clusters;
 mod collectors;
+mod library;
 mod listeners;
 mod middleware;
 mod routes;
@@ -23,6 +24,7 @@ use crate::read::Reader;
 use crate::{Cores, Dlq, EngineSettings, Http, Pipeline, Retry, Source, Topics};
 
 use clusters::Clusters;
+pub use library::LIBRARY_ROUTE;
 pub use routes::{ROUTES_MAX, with_translation};
 pub use udfs::UDFS_MAX;
 
@@ -66,6 +68,7 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
         tests: tests?,
         warnings: Vec::new(),
     };
+    library::adjust(keys, &mut pipeline.routes);
     pipeline.widen_plans();
     middleware::warn_of_unreached(&pipeline, keys, reader);
     caches::check_uses(&pipeline, keys, reader);

@@ -7,7 +7,7 @@ use weir_dsl::udf::Udf;
 use weir_dsl::{Diagnostic, Part, Plan, Program, RouteText, RuleDiagnostic, Settings, Span, TopicSource};
 
 use super::listeners::{Direct, direct_routes, feeds_routes};
-use super::{Clusters, aggregate, collectors, middleware};
+use super::{Clusters, aggregate, collectors, library, middleware};
 use crate::error::{code, one_of};
 use crate::keys::{FileKeys, RouteKeys};
 use crate::read::{Field, Literal, Reader, expand};
@@ -33,7 +33,8 @@ pub fn build(
     reader: &mut Reader,
 ) -> Routes {
     let Some(all) = file.routes.get().map(|routes| &routes.0[..]) else { return Routes::default() };
-    let direct = direct_routes(file, source_cluster);
+    let mut direct = direct_routes(file, source_cluster);
+    direct.extend(library::direct(file, clusters, source_cluster, reader));
     if !feeds_routes(file) && (direct.is_empty() || !all.is_empty()) {
         let fix = "add a `[source]` table with `topics` or `pattern`, or `[listeners.forward]`";
         reader.refuse::<()>(code::MISSING_KEY, 0..0, "`source` is missing from the top level", fix);

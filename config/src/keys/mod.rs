@@ -5,6 +5,7 @@ mod caches;
 mod cases;
 mod clusters;
 mod collectors;
+mod library;
 mod listeners;
 mod middleware;
 mod udfs;
@@ -22,6 +23,7 @@ pub use caches::{CacheKeys, CacheSize, EntryCount, FrontKeys, Lifetime};
 pub use cases::{Base64, InputKeys, OutputKeys, PositionKeys, TestKeys};
 pub use clusters::{ClusterKeys, SaslKeys, TlsKeys, TlsSetting, is_loopback, parse_broker};
 pub use collectors::CollectorKeys;
+pub use library::LibraryKeys;
 pub use listeners::{ForwardKeys, ListenersKeys, ServerTlsKeys};
 pub use middleware::MiddlewareKeys;
 pub use udfs::{Digest, UdfKeys};
@@ -43,6 +45,7 @@ pub const SECTIONS: &[&Section] = &[
     &CacheKeys::SECTION,
     &FrontKeys::SECTION,
     &UdfKeys::SECTION,
+    &LibraryKeys::SECTION,
     &RetryKeys::SECTION,
     &DlqKeys::SECTION,
     &EngineKeys::SECTION,
@@ -114,6 +117,8 @@ section!(FileKeys, "the top level" {
     listeners: ListenersKeys = {},
     /// Forward collectors that routes may send to, each in a table such as `[collectors.central]` with its `address`.
     collectors: Named<CollectorKeys> = {},
+    /// Lets a Rust program that runs this pipeline send records of its own.
+    library: LibraryKeys,
     /// Where records go, each in a `[[routes]]` table with a `topic`.
     routes: Tables<RouteKeys> = [],
     /// Steps that every outgoing record passes, in order, each in a `[[middleware]]` table.

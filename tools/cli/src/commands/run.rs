@@ -53,6 +53,9 @@ pub fn run(arguments: &Arguments) -> Outcome {
     if extent != Extent::Forever && !pipeline.has_source() {
         bail!(UsageError("--until-end and --from need a [source], and this pipeline has none".into()));
     }
+    if !pipeline.has_source() && pipeline.listeners.endpoints().is_empty() {
+        bail!(UsageError("this pipeline has only [library], so it is for a Rust program to run".into()));
+    }
     let listener = listen(&pipeline.http)?;
     log_summary(&pipeline);
     let started = Instant::now();

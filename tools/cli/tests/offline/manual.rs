@@ -48,6 +48,15 @@ fn excerpts_come_from_the_examples() {
     }
 }
 
+#[test]
+fn the_librarys_excerpts_come_from_its_examples() {
+    let read = |path: &str| fs::read_to_string(Path::new(ROOT).join(path)).unwrap();
+    let examples = read("engine/examples/middleware.rs") + &read("engine/examples/send.rs");
+    for excerpt in blocks(&read("docs/LIBRARY.md"), "```rust\n") {
+        assert!(examples.contains(excerpt), "{excerpt}");
+    }
+}
+
 /// Runs the `$` lines of each transcript on `page`, which must print the lines that follow them.
 pub fn replay(page: &str, folder: &Folder) {
     let path = format!("{}:{}", Path::new(WEIR).parent().unwrap().display(), std::env::var("PATH").unwrap());

@@ -72,7 +72,8 @@ pub(super) fn translate(root: &Node, secrets: InlineSecrets, report: &Report) ->
         compression: compression(&root, overrides.compression),
         dead_letters: disabled.is_none(),
         stores: Stores::default(),
-modules,};
+        modules,
+    };
     let routes = routes::translate(&root, &shared, &mut clusters);
     let last = [retry(&root, &commits), dlq(&dead_letters, &commits, &mut clusters), http(&root)];
 
@@ -80,7 +81,15 @@ modules,};
     root.ignore(&["threads", "commit_interval_ms"], SELF_TUNING);
     root.ignore(&["group_id"], "StreamForge never read it, and its group is `appid`");
     let caches = caches::translate(&root, shared.stores, &mut clusters, secrets);
-    [top].into_iter().chain(clusters.tables(secrets)).chain([source]).chain(caches).chain(udfs).chain(routes).chain(last).collect()
+    [top]
+        .into_iter()
+        .chain(clusters.tables(secrets))
+        .chain([source])
+        .chain(caches)
+        .chain(udfs)
+        .chain(routes)
+        .chain(last)
+        .collect()
 }
 
 fn pipeline_name(name: &str) -> Result<&str, Problem> {

@@ -140,7 +140,8 @@ impl<'a> Route<'a> {
         Self {
             topic: topic.unwrap_or_default(),
             when: rules::both(when, calls.filter.clone()),
-transform,store,
+            transform,
+            store,
             on_error: section.get("error_policy").as_ref().and_then(error_policy),
             partitioner,
             aggregate,
@@ -270,7 +271,8 @@ fn partitioning<'a>(section: &Section<'a>) -> (Option<&'static str>, Option<(Fie
 
 fn statements<'a>(
     section: &Section<'a>,
-    partition: Option<(Field<'a>, Path)>,calls: &Calls,
+    partition: Option<(Field<'a>, Path)>,
+    calls: &Calls,
 ) -> (Vec<String>, Option<(StoreUse, Field<'a>)>) {
     let mut store = None;
     let transform = section.get("transform").and_then(|field| {
@@ -306,7 +308,10 @@ fn statements<'a>(
     edits.extend(partition.map(|(field, path)| (field, rules::partition(&path))));
 
     let (fields, edits): (Vec<_>, Vec<_>) = edits.into_iter().unzip();
-(rules::arrange(transform.as_ref(), calls.value.as_ref(), &edits, |index, notice| fields[index].notice(notice)), store)
+    (
+        rules::arrange(transform.as_ref(), calls.value.as_ref(), &edits, |index, notice| fields[index].notice(notice)),
+        store,
+    )
 }
 
 /// Each header's name with its operation, from a list or a map.

@@ -1,7 +1,7 @@
 //! Text in, and a pipeline or its mistakes out.
 
-mod forward;
 mod caches;
+mod forward;
 mod mistakes;
 mod reference;
 mod secrets;

@@ -6,8 +6,8 @@ mod snapshot;
 mod status;
 
 pub use counters::{
-CacheCounters,     ClusterCounters, Counters, LATENCY_BUCKETS_MS, Latencies, ListenerCounters, MiddlewareCounters, RouteCounters,
-    TopicCounters,
+    CacheCounters, ClusterCounters, Counters, LATENCY_BUCKETS_MS, Latencies, ListenerCounters, MiddlewareCounters,
+    RouteCounters, TopicCounters,
 };
 pub use snapshot::{CacheSnapshot, CoreSnapshot, PartitionSnapshot, Problem, RouteSnapshot, Snapshot, SourceSnapshot};
 pub(crate) use status::SharedStatus;

@@ -37,8 +37,9 @@ struct Windows {
 
 impl<'a> Rehearsal<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
-// Direct routes come last, so the first is tried only where the file has no route, and it shows the middleware.
-        let all_routes = pipeline.routes.iter().enumerate().map(|(index, route)| index == 0 || !route.is_direct).collect();
+        // Direct routes come last, so the first is tried only where the file has no route, and it shows the middleware.
+        let all_routes =
+            pipeline.routes.iter().enumerate().map(|(index, route)| index == 0 || !route.is_direct).collect();
         let windows = Windows { preview: Preview::new(pipeline), late: 0 };
         Self { pipeline, router: Router::new(pipeline), all_routes, windows }
     }

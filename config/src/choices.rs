@@ -170,3 +170,8 @@ choice! {
 choice! {
     CollectorCompression { None = "none", Zstd = "zstd", }
 }
+
+choice! {
+    /// Where an AMQP listener keeps its links and subscriptions.
+    StoreKind { Kafka = "kafka", Memory = "memory", }
+}

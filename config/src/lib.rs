@@ -1,6 +1,7 @@
 //! Reads a config file into one validated pipeline.
 
 mod aggregate;
+mod amqp;
 mod build;
 mod caches;
 mod choices;
@@ -19,6 +20,7 @@ pub mod streamforge;
 mod syntax;
 
 pub use aggregate::Aggregate;
+pub use amqp::*;
 pub use build::{LIBRARY_ROUTE, ROUTES_MAX, UDFS_MAX};
 pub use caches::*;
 pub use choices::*;

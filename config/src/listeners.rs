@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::{Identity, Pipeline, Topics};
+use crate::{AmqpListener, Identity, Pipeline, Topics};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Listeners {
     pub forward: Option<ForwardListener>,
+    pub amqp: Option<AmqpListener>,
 }
 
 impl Listeners {
@@ -21,6 +22,9 @@ impl Listeners {
     pub fn endpoints(&self) -> Vec<(&'static str, SocketAddr, Option<&ServerTls>)> {
         let mut endpoints = Vec::new();
         endpoints.extend(self.forward.iter().map(|own| (ForwardListener::NAME, own.listen, own.tls.as_ref())));
+        if let Some(own) = &self.amqp {
+            endpoints.extend(own.ports().map(|address| (AmqpListener::NAME, address, own.tls.as_ref())));
+        }
         endpoints
     }
 }
@@ -31,6 +35,8 @@ pub struct ServerTls {
     pub identity: Identity,
     /// With this, every client must show a certificate that one of these authorities has signed.
     pub client_ca_file: Option<PathBuf>,
+    /// Unless this is set, because they can log in some other way.
+    pub takes_any_client: bool,
 }
 
 /// A collector for the Forward protocol.

@@ -60,6 +60,15 @@ impl Pipeline {
         route.collector.map_or(&self.clusters[route.cluster].name, |collector| &self.collectors[collector].name)
     }
 
+    /// Whether this is one of Kafka's own topics, or holds this pipeline's letters or state.
+    pub fn is_internal_topic(&self, topic: &str) -> bool {
+        topic.starts_with("__")
+            || topic == self.dlq.topic
+            || topic == self.checkpoints_topic()
+            || (self.listeners.forward.is_some() && topic == self.batches_topic())
+            || self.listeners.amqp.iter().any(|amqp| topic == amqp.sessions_topic || topic == amqp.subscriptions_topic)
+    }
+
     /// Whether the source takes this topic. A pattern never takes Kafka's own topics, nor this pipeline's.
     pub fn reads_topic(&self, topic: &str) -> bool {
         match &self.source.topics {
@@ -68,10 +77,7 @@ impl Pipeline {
             Topics::Pattern { include, exclude } => {
                 include.is_match(topic)
                     && !exclude.as_ref().is_some_and(|exclude| exclude.is_match(topic))
-                    && !topic.starts_with("__")
-                    && topic != self.dlq.topic
-                    && topic != self.checkpoints_topic()
-                    && (self.listeners.forward.is_none() || topic != self.batches_topic())
+                    && !self.is_internal_topic(topic)
             }
         }
     }
@@ -208,6 +214,8 @@ pub struct Route {
     pub collector: Option<usize>,
     /// It is not in the file, and takes only records from outside Kafka that name their own topic.
     pub is_direct: bool,
+    /// Its feeders want no acknowledgement, so it writes with `acks=0`, and never twice.
+    pub is_unacknowledged: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

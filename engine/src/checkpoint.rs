@@ -7,7 +7,7 @@ use weir_kafka::metadata::is_recreated;
 
 use crate::client::{ClientError, Committed};
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 
 /// The first record that is not yet safe on the targets: the only kind of offset that is committed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -224,12 +224,12 @@ pub fn first_run_value(now_ms: i64) -> String {
     to_json(&serde_json::json!({ "weir": VERSION, "at": now_ms }))
 }
 
-fn to_json(value: &impl Serialize) -> String {
+pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("these types hold only what JSON can")
 }
 
 /// A position that cannot be read must stop the pipeline: guessing would repeat or skip records.
-fn from_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ClientError> {
+pub fn from_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ClientError> {
     #[derive(Deserialize)]
     struct Versioned {
         weir: u32,

@@ -13,6 +13,7 @@
 //! every outgoing record passes. While it runs, a [`Producer`] sends your own records through that chain.
 
 mod alarm;
+pub mod amqp;
 mod caches;
 mod checkpoint;
 mod client;

@@ -78,8 +78,12 @@ impl Broker {
         match condition {
             Condition::Tls => (self.cluster.address(1, "TLS"), Some(self.certificate.clone())),
             Condition::SlowLink => (self.slow_port.address(), None),
-            _ => (self.cluster.bootstrap(), None),
+            _ => (self.address(), None),
         }
+    }
+
+    pub fn address(&self) -> String {
+        self.cluster.bootstrap()
     }
 
     /// A folder that goes with the broker.

@@ -10,13 +10,12 @@ use crate::contender::Contender;
 
 /// Builds `contender` if need be, and gives its program, or the folder of its jars.
 pub fn build(contender: Contender) -> Result<PathBuf> {
-    let peers = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers");
-    let cache = local_kafka::cache_directory()?.with_file_name("weir").join("perf");
+    let (peers, cache) = peers_and_cache()?;
     match contender {
         Contender::Weir => workspace_program("weir"),
         Contender::Floor => workspace_program("weir-floor"),
-        Contender::Rdkafka => rust_loop("rdkafka-loop", &peers, &cache),
-        Contender::Rskafka => rust_loop("rskafka-loop", &peers, &cache),
+        Contender::Rdkafka => rust_peer("rdkafka-loop", "", &peers, &cache),
+        Contender::Rskafka => rust_peer("rskafka-loop", "", &peers, &cache),
         Contender::FranzGo => {
             let program = cache.join("franz-go-loop");
             let mut go = Command::new("go");
@@ -26,6 +25,16 @@ pub fn build(contender: Contender) -> Result<PathBuf> {
         Contender::Streamforge => streamforge(&cache),
         Contender::Streams | Contender::MirrorMaker => java(&peers.join("java"), &cache.join("java")),
     }
+}
+
+pub fn amqp_bridge() -> Result<PathBuf> {
+    let (peers, cache) = peers_and_cache()?;
+    rust_peer("amqp-bridge", "amqp", &peers, &cache)
+}
+
+fn peers_and_cache() -> Result<(PathBuf, PathBuf)> {
+    let cache = local_kafka::cache_directory()?.with_file_name("weir").join("perf");
+    Ok((Path::new(env!("CARGO_MANIFEST_DIR")).join("peers"), cache))
 }
 
 /// Runs a build step, whose messages show only if it fails.
@@ -60,9 +69,11 @@ fn workspace_program(package: &str) -> Result<PathBuf> {
     programs.last().with_context(|| format!("cargo built no program for {package}"))
 }
 
-fn rust_loop(name: &str, peers: &Path, cache: &Path) -> Result<PathBuf> {
+fn rust_peer(name: &str, features: &str, peers: &Path, cache: &Path) -> Result<PathBuf> {
     let mut cargo = cargo();
-    cargo.args(["build", "--release", "--locked", "--target-dir"]).arg(cache.join("rust"));
+    cargo
+        .args(["build", "--release", "--locked", "--bin", name, "--features", features, "--target-dir"])
+        .arg(cache.join("rust"));
     run(cargo.current_dir(peers.join("rust")), "`apt-get install make libssl-dev pkg-config` or the like")?;
     Ok(cache.join("rust/release").join(name))
 }

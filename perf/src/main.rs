@@ -1,5 +1,6 @@
 //! `cargo perf`: measures Weir beside its peers on real Apache Kafka. docs/PERFORMANCE.md gives the method.
 
+mod amqp;
 mod backlog;
 mod bench;
 mod broker;
@@ -70,6 +71,12 @@ pub struct Options {
     /// Measure nothing: fill the topics, write a Weir config for each workload, and keep the broker until interrupted
     #[arg(long)]
     hold: bool,
+    /// Measure the AMQP listener beside a hand-written bridge, in place of the workloads
+    #[arg(long)]
+    amqp: bool,
+    /// With --amqp, measure this program instead of building the bridge
+    #[arg(long, value_name = "PROGRAM", requires = "amqp")]
+    bridge: Option<PathBuf>,
 }
 
 fn main() -> Result<()> {
@@ -83,6 +90,9 @@ fn main() -> Result<()> {
     ensure!(options.data.is_dir(), "{} is not a folder; choose another with --data", options.data.display());
     // The broker's folder is a temporary one, which goes however the harness ends.
     let _ = tempfile::env::override_temp_dir(&options.data);
+    if options.amqp {
+        return amqp::run(&options);
+    }
     if options.hold {
         return Bench::start(&options, &workloads, BTreeMap::new())?.hold(&workloads);
     }

@@ -1,5 +1,6 @@
 //! Black-box tests of the `weir` binary on real Apache Kafka. They are one binary, so that they share their brokers.
 
+mod amqp;
 mod audit;
 mod brokers;
 mod caches;

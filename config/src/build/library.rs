@@ -17,6 +17,7 @@ pub fn direct(file: &FileKeys, clusters: &Clusters, default: Option<usize>, read
         create_topic: keys.create_topic.value.unwrap_or_default(),
         // The sender hears that its record is bad, so that needs no dead letter.
         on_error: OnError::Skip,
+        is_unacknowledged: false,
     })
 }
 

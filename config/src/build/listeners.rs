@@ -2,9 +2,9 @@
 
 use super::clusters::either;
 use crate::error::code;
-use crate::keys::{FileKeys, ForwardKeys, ServerTlsKeys};
+use crate::keys::{AmqpKeys, FileKeys, ForwardKeys, ServerTlsKeys};
 use crate::read::{Field, Reader};
-use crate::{ForwardListener, Identity, Listeners, OnError, Route, ServerTls};
+use crate::{AmqpListener, ForwardListener, Identity, Listeners, OnError, Route, ServerTls};
 
 /// A route for records that name their own topic. It has no rules, and takes nothing from the source.
 pub struct Direct {
@@ -12,6 +12,7 @@ pub struct Direct {
     pub cluster: Option<usize>,
     pub create_topic: bool,
     pub on_error: OnError,
+    pub is_unacknowledged: bool,
 }
 
 impl Direct {
@@ -26,14 +27,23 @@ impl Direct {
             is_create_topic_given: true,
             on_error: self.on_error,
             is_direct: true,
+            is_unacknowledged: self.is_unacknowledged,
             ..Route::default()
         })
     }
 }
 
 /// The direct routes that the file calls for. They follow its own in the pipeline.
-pub fn direct_routes(_file: &FileKeys, _default_cluster: Option<usize>) -> Vec<Direct> {
-    Vec::new()
+pub fn direct_routes(file: &FileKeys, amqp_cluster: Option<usize>) -> Vec<Direct> {
+    // A sender hears that its message is bad, so that needs no dead letter.
+    let amqp = [(AmqpListener::NAME, false), (AmqpListener::SETTLED_ROUTE, true)].map(|(name, is_unacknowledged)| {
+        Direct { name, cluster: amqp_cluster, create_topic: false, on_error: OnError::Skip, is_unacknowledged }
+    });
+    amqp.into_iter().filter(|_| file.listeners.get().is_some_and(|keys| keys.amqp.is_given())).collect()
+}
+
+pub fn amqp_keys(file: &FileKeys) -> Option<&AmqpKeys> {
+    file.listeners.get()?.amqp.get()
 }
 
 /// Whether anything feeds `[[routes]]`.
@@ -41,10 +51,12 @@ pub fn feeds_routes(file: &FileKeys) -> bool {
     file.source.is_given() || file.listeners.get().is_some_and(|keys| keys.forward.is_given())
 }
 
-pub fn build(file: &FileKeys, reader: &mut Reader) -> Option<Listeners> {
+pub fn build(file: &FileKeys, amqp_cluster: Option<usize>, reader: &mut Reader) -> Option<Listeners> {
     let keys = file.listeners.get()?;
     let forward = optional(&keys.forward, |keys| forward(keys, reader));
-    Some(Listeners { forward: forward? })
+    let name = file.name.get().map(|name| name.0.as_str());
+    let amqp = optional(&keys.amqp, |keys| super::amqp::build(keys, name, amqp_cluster, reader));
+    Some(Listeners { forward: forward?, amqp: amqp? })
 }
 
 /// What `build` makes of a table that may be left out. The outer `None` is a mistake that has been reported.
@@ -58,6 +70,7 @@ pub fn server_tls(keys: &ServerTlsKeys, reader: &mut Reader) -> Option<ServerTls
     Some(ServerTls {
         identity: Identity { cert_file, key_file, key_password },
         client_ca_file: keys.client_ca_file.get().map(|file| file.0.clone()),
+        takes_any_client: false,
     })
 }
 

@@ -3,6 +3,7 @@
 //! Each function makes all of its checks before it gives up with `None`, so that one mistake never hides another.
 
 mod aggregate;
+mod amqp;
 mod caches;
 mod cases;
 mod clusters;
@@ -34,9 +35,13 @@ pub fn pipeline(keys: &FileKeys, reader: &mut Reader) -> Option<Pipeline> {
     let source_cluster = clusters.of_source(keys, reader);
     let source = source(keys, source_cluster, reader);
     let collectors = collectors::build(keys, reader);
-    let listeners = listeners::build(keys, reader);
+    let amqp_cluster =
+        listeners::amqp_keys(keys).and_then(|amqp| clusters.named_or(&amqp.cluster, source_cluster, reader));
+    let listeners = listeners::build(keys, amqp_cluster, reader);
+    let mut direct = listeners::direct_routes(keys, amqp_cluster);
+    direct.extend(library::direct(keys, &clusters, source_cluster, reader));
     let udfs = udfs::build(keys, reader);
-    let routes = routes::build(keys, &clusters, source_cluster, &udfs, reader);
+    let routes = routes::build(keys, &clusters, source_cluster, &direct, &udfs, reader);
     let caches = caches::build(keys, &clusters, source_cluster, reader);
     let tests = cases::build(keys, &routes.names, reader);
     let retry = keys.retry.get().and_then(|keys| retry(keys, reader));

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use weir_dsl::udf::Udf;
 use weir_dsl::{Diagnostic, Part, Plan, Program, RouteText, RuleDiagnostic, Settings, Span, TopicSource};
 
-use super::listeners::{Direct, direct_routes, feeds_routes};
-use super::{Clusters, aggregate, collectors, library, middleware};
+use super::listeners::{Direct, feeds_routes};
+use super::{Clusters, aggregate, collectors, middleware};
 use crate::error::{code, one_of};
 use crate::keys::{FileKeys, RouteKeys};
 use crate::read::{Field, Literal, Reader, expand};
@@ -29,12 +29,11 @@ pub fn build(
     file: &FileKeys,
     clusters: &Clusters,
     source_cluster: Option<usize>,
+    direct: &[Direct],
     udfs: &[Arc<Udf>],
     reader: &mut Reader,
 ) -> Routes {
     let Some(all) = file.routes.get().map(|routes| &routes.0[..]) else { return Routes::default() };
-    let mut direct = direct_routes(file, source_cluster);
-    direct.extend(library::direct(file, clusters, source_cluster, reader));
     if !feeds_routes(file) && (direct.is_empty() || !all.is_empty()) {
         let fix = "add a `[source]` table with `topics` or `pattern`, or `[listeners.forward]`";
         reader.refuse::<()>(code::MISSING_KEY, 0..0, "`source` is missing from the top level", fix);
@@ -48,8 +47,8 @@ pub fn build(
         let fix = "let one route serve many topics, as in `topic = \"orders.{$tenant}\"`";
         return reader.refuse(code::LIMIT, excess.origin.span.clone(), message, fix).unwrap_or_default();
     }
-    let (program, middleware) = compile(file, all, &direct, udfs, reader);
-    let names = names(all, &direct, reader);
+    let (program, middleware) = compile(file, all, direct, udfs, reader);
+    let names = names(all, direct, reader);
     aggregate::check_count(all, reader);
     aggregate::check_source(file, all, reader);
     let targets: Vec<_> = all.iter().map(|keys| clusters.named_or(&keys.cluster, source_cluster, reader)).collect();
@@ -112,6 +111,7 @@ fn route(
         aggregate,
         collector: None,
         is_direct: false,
+        is_unacknowledged: false,
     })
 }
 

@@ -1,5 +1,6 @@
 //! The keys of `[listeners]`.
 
+use super::amqp::AmqpKeys;
 use super::values::Listen;
 use crate::Secret;
 use crate::read::units::{DAY, Interval, MIB, SECOND, Size};
@@ -8,6 +9,8 @@ use crate::read::{Count, List, Name, PemFile, SecretFile, TopicName, section};
 section!(ListenersKeys, "[listeners]" {
     /// A collector for the Forward protocol. It feeds the routes, as `[source]` does.
     forward: ForwardKeys,
+    /// A listener for AMQP 1.0 clients. It needs no `[source]` and no routes.
+    amqp: AmqpKeys,
 });
 
 section!(ServerTlsKeys, "a listener's `tls`" {
@@ -19,7 +22,7 @@ section!(ServerTlsKeys, "a listener's `tls`" {
     key_password: Secret,
     /// A file that holds `key_password`.
     key_password_file: SecretFile,
-    /// PEM certificates of the authorities that sign clients' certificates. With it, every client must show one.
+    /// PEM certificates of the authorities that sign clients' certificates. Clients with no other login must show one.
     client_ca_file: PemFile,
 });
 

@@ -1,6 +1,7 @@
 //! Every key of a config file, with its type, its default and the prose that the schema shows.
 
 mod aggregate;
+mod amqp;
 mod caches;
 mod cases;
 mod clusters;
@@ -19,6 +20,7 @@ use crate::{Compression, Cores, Delivery, Format, JsonMode, OnError, OnGap, OnOu
 use crate::{RateLimit, Runtime, Start, Tombstones};
 
 pub use aggregate::AggregateKeys;
+pub use amqp::{AddressKeys, AmqpKeys, LimitKeys, UserKeys};
 pub use caches::{CacheKeys, CacheSize, EntryCount, FrontKeys, Lifetime};
 pub use cases::{Base64, InputKeys, OutputKeys, PositionKeys, TestKeys};
 pub use clusters::{ClusterKeys, SaslKeys, TlsKeys, TlsSetting, is_loopback, parse_broker};
@@ -37,6 +39,10 @@ pub const SECTIONS: &[&Section] = &[
     &SourceKeys::SECTION,
     &ListenersKeys::SECTION,
     &ForwardKeys::SECTION,
+    &AmqpKeys::SECTION,
+    &AddressKeys::SECTION,
+    &UserKeys::SECTION,
+    &LimitKeys::SECTION,
     &ServerTlsKeys::SECTION,
     &CollectorKeys::SECTION,
     &RouteKeys::SECTION,
@@ -62,6 +68,7 @@ pub const SECRET_KEYS: &[&str] = &[
     "username",
     "password",
     "token",
+    "token_key",
     "client_secret",
     "extensions",
     "secret_access_key",

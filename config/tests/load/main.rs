@@ -1,5 +1,6 @@
 //! Text in, and a pipeline or its mistakes out.
 
+mod amqp;
 mod caches;
 mod forward;
 mod mistakes;

@@ -55,6 +55,8 @@ pub enum Purpose {
     Control,
     Fetch,
     Produce,
+    /// With `acks=0`, a broker tells of an error by hanging up.
+    Unacknowledged,
     Membership,
 }
 
@@ -273,6 +275,12 @@ impl Client {
     pub fn forget(&self, topic: &str) {
         self.watched.borrow_mut().remove(topic);
         self.view.borrow_mut().forget(topic);
+    }
+
+    pub fn forget_unwatched(&self, topic: &str) {
+        if !self.watched.borrow().contains(topic) {
+            self.forget(topic);
+        }
     }
 
     /// Refreshes the watched topics in the background, unless that is under way.

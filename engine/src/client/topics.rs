@@ -7,7 +7,7 @@ use kafka_protocol::messages::create_topics_response::CreatableTopicResult;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{CreateTopicsRequest, DescribeConfigsRequest, ProduceRequest};
-use weir_kafka::batch::{BatchBuilder, Stamp};
+use weir_kafka::batch::{Batch, BatchBuilder, Stamp};
 use weir_kafka::{Code, TopicPartition, text};
 
 use super::{Action, Client, ClientError, Purpose};
@@ -140,16 +140,21 @@ impl Client {
 
     /// Writes one record, acknowledged by all in-sync replicas. A retry may repeat it.
     pub async fn write_record(&self, partition: &TopicPartition, key: &[u8], value: &[u8]) -> Result<(), ClientError> {
+        self.write_batch(partition, &BatchBuilder::single(self.host.epoch_ms(), key, value)).await.map(drop)
+    }
+
+    /// Like [`Self::write_record`], for a batch. Gives its first offset.
+    pub async fn write_batch(&self, partition: &TopicPartition, batch: &Batch) -> Result<i64, ClientError> {
         self.refresh(Some(std::slice::from_ref(&partition.topic))).await?;
         let connection = self.connect(self.leader(partition)?.node, Purpose::Produce).await?;
-        let batch = BatchBuilder::single(self.host.epoch_ms(), key, value);
         let records = [&batch.header.stamped(Stamp::NONE, batch.payload.len())[..], &batch.payload].concat();
         let data = PartitionProduceData::default().with_index(partition.partition).with_records(Some(records.into()));
         let topic = TopicProduceData::default().with_name(text(&partition.topic)).with_partition_data(vec![data]);
         let request = ProduceRequest::default().with_acks(-1).with_timeout_ms(self.broker_timeout_ms());
         let response = self.call(&connection, 3..=12, |_| request.with_topic_data(vec![topic])).await?;
         let answer = response.responses.iter().flat_map(|topic| &topic.partition_responses).next();
-        self.check(answer.ok_or_else(|| self.unanswered(partition))?.error_code, Action::WriteTopic(&partition.topic))
+        let answer = answer.ok_or_else(|| self.unanswered(partition))?;
+        self.check(answer.error_code, Action::WriteTopic(&partition.topic)).map(|()| answer.base_offset)
     }
 
     /// How long a broker may take over a request: less than we wait, so that its own error arrives first.

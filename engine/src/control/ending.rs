@@ -93,7 +93,8 @@ impl Session {
     }
 
     fn is_anothers(&self, partition: &TopicPartition) -> bool {
-        self.sources.topic_id(partition).is_some() && !self.wanted.contains_key(&UnitKey::of(&self.plan, partition))
+        self.sources.topic_id(partition).is_some()
+            && !self.wanted.contains_key(&UnitKey::of(self.plan.sharing(), partition))
     }
 
     pub(super) fn handle_census(&mut self, committed: Result<BTreeMap<TopicPartition, Committed>, ClientError>) {
@@ -182,7 +183,7 @@ pub fn shares_seat(old: &Plan, new: &Plan) -> bool {
         let pipeline = &plan.pipeline;
         (
             pipeline.name.clone(),
-            (plan.group_protocol(), plan.has_group()),
+            (plan.sharing(), plan.has_group()),
             pipeline.source.instance_id.clone(),
             plan.cluster_ids[pipeline.source.cluster].clone(),
         )

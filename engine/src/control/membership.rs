@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender};
+use futures::channel::mpsc::UnboundedReceiver;
 use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::sync_group_request::SyncGroupRequestAssignment;
@@ -18,11 +18,10 @@ use kafka_protocol::protocol::StrBytes;
 use weir_kafka::group::{Assignment, Subscription, assign};
 use weir_kafka::{Code, TopicPartition, text};
 
-use super::session::Event;
 use super::units::UnitKey;
 use crate::client::{Client, ClientError, Coordinator, Member, Purpose, Trouble};
 use crate::metrics::{Outage, Subject};
-use crate::plan::Plan;
+use crate::plan::Sharing;
 
 /// A rebalance is noticed only at a heartbeat.
 const HEARTBEAT_GAP_MAX: Duration = Duration::from_secs(1);
@@ -68,18 +67,26 @@ pub enum GroupEvent {
     Failed(ClientError),
 }
 
+/// Which group is joined, and how.
+pub struct Terms {
+    pub group: String,
+    pub session_timeout: Duration,
+    pub instance_id: Option<String>,
+    pub sharing: Sharing,
+}
+
 #[derive(Clone)]
 pub struct Membership {
-    pub plan: Arc<Plan>,
+    pub terms: Rc<Terms>,
     pub client: Rc<Client>,
     pub seat: Rc<RefCell<Seat>>,
-    pub events: UnboundedSender<Event>,
+    pub tell: Rc<dyn Fn(GroupEvent)>,
 }
 
 impl Membership {
     /// Stays in the group until it is dropped or refused for good. Each item of `rejoins` asks for a rebalance.
     pub async fn run(self, mut rejoins: UnboundedReceiver<()>) {
-        let gap = HEARTBEAT_GAP_MAX.min(self.plan.pipeline.source.session_timeout / 4);
+        let gap = HEARTBEAT_GAP_MAX.min(self.terms.session_timeout / 4);
         let (mut trouble, mut must_join, mut doubted_count) = (Trouble::default(), true, None);
         loop {
             while rejoins.try_recv().is_ok() {
@@ -122,12 +129,11 @@ impl Membership {
     }
 
     fn tell(&self, event: GroupEvent) {
-        // Control reads its events for as long as it runs this.
-        let _ = self.events.unbounded_send(Event::Group(event));
+        (self.tell)(event);
     }
 
     fn coordinator(&self) -> Coordinator<'_> {
-        self.client.group(&self.plan.pipeline.name)
+        self.client.group(&self.terms.group)
     }
 
     fn lose_seat(&self, id_too: bool) {
@@ -147,21 +153,21 @@ impl Membership {
 
     /// Brokers before 2.3 have no static members.
     fn instance_id(&self, is_supported: bool) -> Option<StrBytes> {
-        self.plan.pipeline.source.instance_id.as_deref().filter(|_| is_supported).map(text)
+        self.terms.instance_id.as_deref().filter(|_| is_supported).map(text)
     }
 
     async fn heartbeat(&self) -> Result<(), ClientError> {
         let (member, sent) = (self.seat.borrow().member.clone(), self.client.host.now());
         let request = |version| {
             HeartbeatRequest::default()
-                .with_group_id(text(&self.plan.pipeline.name))
+                .with_group_id(text(&self.terms.group))
                 .with_member_id(text(&member.id))
                 .with_generation_id(member.generation)
                 .with_group_instance_id(self.instance_id(version >= 3))
         };
         let coordinator = self.coordinator();
         // A coordinator that has died in silence must be given up while there is still time to find the next.
-        let patience = self.plan.pipeline.source.session_timeout / 2;
+        let patience = self.terms.session_timeout / 2;
         let Some(response) =
             self.client.host.timeout(patience, coordinator.call(Purpose::Membership, 0..=4, request)).await
         else {
@@ -182,7 +188,7 @@ impl Membership {
         let assignments = if joined.leader == joined.member_id { self.assign(&joined).await? } else { Vec::new() };
         let request = |version| {
             let request = SyncGroupRequest::default()
-                .with_group_id(text(&self.plan.pipeline.name))
+                .with_group_id(text(&self.terms.group))
                 .with_member_id(joined.member_id.clone())
                 .with_generation_id(joined.generation_id)
                 .with_group_instance_id(self.instance_id(version >= 3));
@@ -207,7 +213,7 @@ impl Membership {
     }
 
     async fn join(&self) -> Result<(JoinGroupResponse, BTreeSet<TopicPartition>), ClientError> {
-        let (coordinator, source) = (self.coordinator(), &self.plan.pipeline.source);
+        let (coordinator, terms) = (self.coordinator(), &self.terms);
         let connection = coordinator.connect(Purpose::Membership).await?;
         let version = self.client.version::<JoinGroupRequest>(&connection, 2..=7)?;
         let (member_id, subscription) = {
@@ -216,14 +222,14 @@ impl Membership {
             let owned = &seat.assigned | &seat.held;
             (text(&seat.member.id), Subscription { topics: seat.topics.clone(), owned, generation, partition_count })
         };
-        let name = self.plan.group_protocol();
-        let rebalance_timeout = source.session_timeout.max(REBALANCE_TIMEOUT_MIN);
+        let name = terms.sharing.protocol();
+        let rebalance_timeout = terms.session_timeout.max(REBALANCE_TIMEOUT_MIN);
         let milliseconds = |time: Duration| time.as_millis().try_into().unwrap_or(i32::MAX);
         let request = JoinGroupRequest::default()
-            .with_group_id(text(&self.plan.pipeline.name))
+            .with_group_id(text(&self.terms.group))
             .with_member_id(member_id)
             .with_group_instance_id(self.instance_id(version >= 5))
-            .with_session_timeout_ms(milliseconds(source.session_timeout))
+            .with_session_timeout_ms(milliseconds(terms.session_timeout))
             .with_rebalance_timeout_ms(milliseconds(rebalance_timeout))
             .with_protocol_type(text("consumer"))
             .with_protocols(vec![
@@ -255,7 +261,7 @@ impl Membership {
             .iter()
             .flat_map(|topic| (0..count(topic)).map(|index| TopicPartition::new(topic.clone(), index.cast_signed())))
         {
-            units.entry(UnitKey::of(&self.plan, &partition)).or_default().push(partition);
+            units.entry(UnitKey::of(self.terms.sharing, &partition)).or_default().push(partition);
         }
         let assigned = assign(&members, &units.into_values().collect::<Vec<_>>());
         let assignments =
@@ -279,7 +285,7 @@ impl Membership {
             return Ok(());
         }
         let request = |version| {
-            let request = LeaveGroupRequest::default().with_group_id(text(&self.plan.pipeline.name));
+            let request = LeaveGroupRequest::default().with_group_id(text(&self.terms.group));
             if version >= 3 {
                 request.with_members(vec![MemberIdentity::default().with_member_id(text(&member.id))])
             } else {

@@ -22,7 +22,7 @@ use futures::channel::mpsc::UnboundedReceiver;
 use futures::future::{Either, select};
 use weir_config::Pipeline;
 
-use membership::Seat;
+pub use membership::{GroupEvent, Membership, Seat, Terms};
 use session::Session;
 pub use sources::Sources;
 use startup::{Prepared, prepare};

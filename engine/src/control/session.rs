@@ -18,7 +18,7 @@ use weir_kafka::TopicPartition;
 use super::crew::Crew;
 use super::ending::{Ending, Reason};
 use super::inlet::InletState;
-use super::membership::{GroupEvent, Membership, Seat};
+use super::membership::{GroupEvent, Membership, Seat, Terms};
 use super::sources::{self, Sources};
 use super::startup::{Offsets, Prepared, prepare};
 use super::units::{BALANCE_GAP, Contents, Unit, UnitKey};
@@ -102,7 +102,16 @@ impl Session {
     ) -> Self {
         let ((sender, events), (rejoins, rejoin_requests)) = (unbounded(), unbounded());
         let (now, source) = (control.host.now(), clients[plan.pipeline.source.cluster].clone());
-        let group = Membership { plan: plan.clone(), client: source.clone(), seat, events: sender.clone() };
+        let terms = Rc::new(Terms {
+            group: plan.pipeline.name.clone(),
+            session_timeout: plan.pipeline.source.session_timeout,
+            instance_id: plan.pipeline.source.instance_id.clone(),
+            sharing: plan.sharing(),
+        });
+        let for_group = sender.clone();
+        // Control reads its events for as long as it runs the membership.
+        let tell = Rc::new(move |event| drop(for_group.unbounded_send(Event::Group(event))));
+        let group = Membership { terms, client: source.clone(), seat, tell };
         let mut session = Self {
             host: control.host.clone(),
             status: control.status.clone(),

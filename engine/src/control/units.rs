@@ -16,7 +16,7 @@ use super::session::{Outcome, Session};
 use crate::checkpoint::{Checkpoint, Position};
 use crate::client::ClientError;
 use crate::commit::{Transactor, WINDOWS_SHARD, shard_of, stored_positions, transactional_id};
-use crate::plan::{Clients, Plan};
+use crate::plan::{Clients, Plan, Sharing};
 use crate::source::LaneStart;
 use crate::worker::{Grant, Order, UnitId};
 
@@ -32,11 +32,11 @@ pub enum UnitKey {
 }
 
 impl UnitKey {
-    pub fn of(plan: &Plan, partition: &TopicPartition) -> Self {
-        match plan.transaction_cluster() {
-            Some(_) if plan.has_windows() => Self::Shard(WINDOWS_SHARD),
-            Some(_) => Self::Shard(shard_of(partition)),
-            None => Self::Partition(partition.clone()),
+    pub fn of(sharing: Sharing, partition: &TopicPartition) -> Self {
+        match sharing {
+            Sharing::Partitions => Self::Partition(partition.clone()),
+            Sharing::Shards => Self::Shard(shard_of(partition)),
+            Sharing::Whole => Self::Shard(WINDOWS_SHARD),
         }
     }
 }
@@ -77,7 +77,9 @@ impl Session {
             assigned.into_iter().filter(|partition| self.ends.as_ref().is_none_or(|ends| ends.contains_key(partition)))
         {
             match self.sources.topic_id(&partition) {
-                Some(id) => self.wanted.entry(UnitKey::of(&self.plan, &partition)).or_default().push((partition, id)),
+                Some(id) => {
+                    self.wanted.entry(UnitKey::of(self.plan.sharing(), &partition)).or_default().push((partition, id))
+                }
                 None => self.next_refresh = self.next_refresh.min(self.host.now() + Duration::from_millis(500)),
             }
         }

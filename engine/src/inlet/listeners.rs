@@ -65,6 +65,9 @@ pub async fn open_listeners(site: Site, feeds: Feeds) -> Result<Vec<Serving>, En
     for (name, address, _) in listeners.endpoints() {
         tracing::info!(listener = name, "listening on {address}");
     }
+    if let Some(settings) = &listeners.amqp {
+        serving.push(crate::amqp::open(site.clone(), settings.clone()).await?.boxed_local());
+    }
     Ok(serving)
 }
 

@@ -36,12 +36,25 @@ pub struct Rejected {
 
 /// A load was given up on. Any of its records may have been written all the same.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Undelivered(Arc<str>);
+#[error("{cause}")]
+pub struct Undelivered {
+    cause: Arc<str>,
+    is_certain: bool,
+}
 
 impl Undelivered {
     pub(crate) fn new(cause: impl std::fmt::Display) -> Self {
-        Self(cause.to_string().into())
+        Self { cause: cause.to_string().into(), is_certain: false }
+    }
+
+    /// Its transaction was given up before the commit was asked for.
+    pub(crate) fn aborted(self) -> Self {
+        Self { is_certain: true, ..self }
+    }
+
+    /// Whether it is known that no `read_committed` reader will see any of the records.
+    pub(crate) fn is_certain(&self) -> bool {
+        self.is_certain
     }
 
     pub(crate) fn stopped() -> Self {

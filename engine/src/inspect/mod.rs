@@ -31,7 +31,7 @@ fn platform() -> Result<Arc<dyn Platform>, EngineError> {
 }
 
 /// Runs `task` on an unpinned thread of its own, and waits for it.
-fn block_on<T: Send + 'static>(
+pub(crate) fn block_on<T: Send + 'static>(
     task: impl AsyncFnOnce(Rc<dyn Host>) -> Result<T, EngineError> + Send + 'static,
 ) -> Result<T, EngineError> {
     let (finish, result) = oneshot::channel();

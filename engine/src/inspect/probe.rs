@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use weir_config::{Cache, Collector, Pipeline, Start};
+use weir_config::{Allowed, Cache, Collector, Pipeline, Start, StoreKind};
 use weir_dsl::TopicSource;
 use weir_kafka::{Class, Code};
 
@@ -194,6 +194,21 @@ impl Probe {
         }
         if let Some(cluster) = forward::transaction_cluster(pipeline) {
             need(cluster, (pipeline.batches_topic().into(), &[Read, Write], Some(TopicRole::BatchIds)));
+        }
+        for amqp in pipeline.listeners.amqp.iter() {
+            for address in amqp.addresses.iter().filter(|address| !address.topic.contains('*')) {
+                let operations: &[_] = match [&address.receive, &address.send].map(Allowed::includes_anyone) {
+                    [true, true] => &[Read, Write],
+                    [true, false] => &[Read],
+                    [false, _] => &[Write],
+                };
+                need(amqp.cluster, (address.topic.as_str().into(), operations, None));
+            }
+            for topic in
+                [&amqp.sessions_topic, &amqp.subscriptions_topic].into_iter().filter(|_| amqp.store == StoreKind::Kafka)
+            {
+                need(amqp.cluster, (topic.as_str().into(), &[Read, Write], Some(TopicRole::Checkpoints)));
+            }
         }
         needs
     }

@@ -82,6 +82,8 @@ pub struct ListenerCounters {
     pub throttles: u64,
     /// What clients have sent, by what became of it.
     pub deliveries: BTreeMap<&'static str, u64>,
+    /// By gauge: how far it has risen.
+    pub levels: BTreeMap<&'static str, i64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -157,6 +159,7 @@ impl Counters {
             listener.closed += more.closed;
             listener.refused += more.refused;
             listener.throttles += more.throttles;
+            more.levels.iter().for_each(|(gauge, rise)| *listener.levels.entry(gauge).or_default() += rise);
             more.deliveries
                 .iter()
                 .for_each(|(outcome, count)| *listener.deliveries.entry(outcome).or_default() += count);

@@ -203,6 +203,11 @@ impl Metrics {
         }
         let open = listeners().map(|(labels, counts)| (labels, counts.opened.saturating_sub(counts.closed) as f64));
         out.gauge("listener_connections", "Connections that are open.", open)?;
+        for (name, help) in crate::amqp::GAUGES {
+            if let Some(level) = listeners().find_map(|(_, counts)| counts.levels.get(name)) {
+                out.gauge(name, help, [(Vec::new(), *level as f64)])?;
+            }
+        }
         let refused = listeners().map(|(labels, counts)| (labels, counts.refused));
         out.counter("listener_refused", "Connections that were turned away, or broke the protocol.", refused)?;
         let throttles = listeners().map(|(labels, counts)| (labels, counts.throttles));

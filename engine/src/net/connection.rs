@@ -89,6 +89,19 @@ impl Connection {
         async move { decode_body(api, version, response?.await?).map_err(|error| connection.0.mailbox.close(error.into())) }
     }
 
+    /// Queues a request that the broker will not answer, and then the cheapest one that it will. A broker serves them
+    /// in order, so this resolves once it has dealt with the first.
+    pub fn cast(
+        &self,
+        api: ApiKey,
+        version: i16,
+        body: Vec<Bytes>,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<(), NetError>> + use<> {
+        self.0.mailbox.post(Call { api, version, body, timeout, reply: None });
+        self.call_raw(ApiKey::ApiVersions, 0, Vec::new(), timeout).map(|answer| answer.map(drop))
+    }
+
     /// Queues a request now, behind those before it, and gives its response's body. The parts are written as they are,
     /// with no copy.
     ///
@@ -101,7 +114,7 @@ impl Connection {
         timeout: Duration,
     ) -> impl Future<Output = Result<Bytes, NetError>> + use<> {
         let (reply, response) = oneshot::channel();
-        self.0.mailbox.post(Call { api, version, body, timeout: timeout.min(TIMEOUT_MAX), reply });
+        self.0.mailbox.post(Call { api, version, body, timeout: timeout.min(TIMEOUT_MAX), reply: Some(reply) });
         let connection = self.clone();
         response.map(move |body| body.map_err(|_| connection.0.mailbox.close(Fault::Closed)))
     }

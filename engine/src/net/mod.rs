@@ -16,7 +16,7 @@ mod tests;
 mod tls;
 mod wire;
 
-pub(crate) use acceptor::Acceptor;
+pub(crate) use acceptor::{Acceptor, Secured};
 pub use connection::Connection;
 pub use dialer::Dialer;
 pub use error::NetError;

@@ -28,8 +28,8 @@ pub struct Call {
     pub version: i16,
     pub body: Vec<Bytes>,
     pub timeout: Duration,
-    /// Dropped when the connection fails; the reason is in the mailbox.
-    pub reply: oneshot::Sender<Bytes>,
+    /// Dropped when the connection fails; the reason is in the mailbox. `None` if the broker will not answer.
+    pub reply: Option<oneshot::Sender<Bytes>>,
 }
 
 /// All that a connection's handles share with its task.
@@ -154,7 +154,7 @@ impl Pump {
         }
         for mut call in self.mailbox.calls.borrow_mut().drain(..) {
             self.link.wire.send(call.api, call.version, std::mem::take(&mut call.body))?;
-            self.in_flight.push_back(call);
+            if call.reply.is_some() { self.in_flight.push_back(call) } else { self.link.wire.expect_no_response() }
         }
         Ok(())
     }
@@ -162,7 +162,7 @@ impl Pump {
     fn answer(&mut self, body: Bytes) {
         let call = self.in_flight.pop_front().expect("every request on the wire is a call");
         // A caller that has gone wants no answer.
-        let _ = call.reply.send(body);
+        let _ = call.reply.map(|reply| reply.send(body));
         self.waiting_since = self.host.now();
         self.progress_steps = 0;
         self.answered = true;

@@ -63,6 +63,11 @@ impl Wire {
         Ok(())
     }
 
+    /// The request that was queued last will get no response.
+    pub fn expect_no_response(&mut self) {
+        self.awaited.pop_back();
+    }
+
     /// Writes what it can, and gives the body of the oldest request's response. A blocked write never stops the
     /// reading, or a broker that is itself blocked in writing would deadlock with us.
     pub fn poll_response(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Fault>> {

@@ -42,6 +42,27 @@ pub struct Plan {
     dialers: Vec<Dialer>,
 }
 
+/// The pieces in which a group shares out partitions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Partitions,
+    /// Each shard has a transactional id.
+    Shards,
+    /// A window's result and the positions of all its partitions need one transaction.
+    Whole,
+}
+
+impl Sharing {
+    /// The name under which a member joins. The broker keeps members with different names out of one group.
+    pub fn protocol(self) -> &'static str {
+        match self {
+            Self::Partitions => "cooperative-sticky",
+            Self::Shards => "weir-shards-v1",
+            Self::Whole => "weir-windows-v1",
+        }
+    }
+}
+
 impl Plan {
     pub fn new(pipeline: Arc<Pipeline>, extent: Extent) -> Result<Self, EngineError> {
         let client_id = format!("weir-{}", pipeline.name);
@@ -79,13 +100,11 @@ impl Plan {
         self.ledger.as_ref().map(SharedLedger::lock)
     }
 
-    /// The name under which an instance joins its group. The broker keeps those that share out partitions in
-    /// different ways from being in one group.
-    pub fn group_protocol(&self) -> &'static str {
+    pub fn sharing(&self) -> Sharing {
         match self.transaction_cluster() {
-            None => "cooperative-sticky",
-            Some(_) if self.has_windows() => "weir-windows-v1",
-            Some(_) => "weir-shards-v1",
+            None => Sharing::Partitions,
+            Some(_) if self.has_windows() => Sharing::Whole,
+            Some(_) => Sharing::Shards,
         }
     }
 

@@ -38,12 +38,16 @@ pub fn client_config(tls: &Tls) -> Result<Arc<ClientConfig>, CredentialError> {
     Ok(Arc::new(config))
 }
 
-pub fn server_config(ServerTls { identity, client_ca_file }: &ServerTls) -> Result<Arc<ServerConfig>, CredentialError> {
+pub fn server_config(
+    ServerTls { identity, client_ca_file, takes_any_client }: &ServerTls,
+) -> Result<Arc<ServerConfig>, CredentialError> {
     let verifier = match client_ca_file {
         None => WebPkiClientVerifier::no_client_auth(),
-        Some(path) => WebPkiClientVerifier::builder_with_provider(root_store(Some(path))?.into(), provider())
-            .build()
-            .map_err(|error| CredentialError(format!("{path:?} cannot vouch for clients: {error}")))?,
+        Some(path) => {
+            let builder = WebPkiClientVerifier::builder_with_provider(root_store(Some(path))?.into(), provider());
+            let builder = if *takes_any_client { builder.allow_unauthenticated() } else { builder };
+            builder.build().map_err(|error| CredentialError(format!("{path:?} cannot vouch for clients: {error}")))?
+        }
     };
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()

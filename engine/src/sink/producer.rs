@@ -12,7 +12,7 @@ use slotmap::SlotMap;
 use weir_kafka::TopicPartition;
 use weir_kafka::batch::{Batch, Codec};
 use weir_kafka::frame::decode_body;
-use weir_kafka::produce::{Attempt, Identity, Sequence, encode_request};
+use weir_kafka::produce::{Acks, Attempt, Identity, Sequence, encode_request};
 
 use super::queue::Queue;
 use super::target::{Target, TargetId};
@@ -42,6 +42,7 @@ pub struct Producer {
     pub(super) cluster: usize,
     pub(super) client: Rc<Client>,
     pub(super) identity: Option<Identity>,
+    acks: Acks,
     /// Present if the producer writes in transactions.
     pub(super) transactor: Option<Transactor>,
     /// Why the current transaction cannot go on.
@@ -78,6 +79,8 @@ pub enum Answer {
     /// An errand for these queues has ended.
     Errand(Errand, Vec<usize>, Result<Option<Identity>, ClientError>),
     Produced(Sent, Result<ProduceResponse, ClientError>),
+    /// A request with `acks=0` has gone, or its connection has.
+    Cast(Sent, Result<(), ClientError>),
 }
 
 /// What is remembered of a request under way.
@@ -110,6 +113,7 @@ impl Producer {
             cluster,
             client,
             identity: None,
+            acks: Acks::All,
             transactor,
             broken: None,
             flushing: false,
@@ -125,6 +129,15 @@ impl Producer {
             errands: BTreeSet::new(),
             round_trip: RoundTrip::default(),
         }
+    }
+
+    /// Makes a new producer write with `acks=0`. It then counts a batch as written once it is sent, and never repeats one.
+    pub fn give_up_acknowledgements(&mut self) {
+        (self.acks, self.identity) = (Acks::None, Some(Identity::NONE));
+    }
+
+    fn purpose(&self) -> Purpose {
+        if self.acks == Acks::All { Purpose::Produce } else { Purpose::Unacknowledged }
     }
 
     /// Whether a source batch should go to this partition unopened. `more_follow` says that others wait behind it.
@@ -219,7 +232,7 @@ impl Producer {
             self.divert(index, shared);
             return Readiness::Waiting;
         }
-        let queue = &mut self.queues[index];
+        let (purpose, queue) = (self.purpose(), &mut self.queues[index]);
         queue.seal_if_due(pace, shared.now, &mut shared.shop).inspect(|&due| shared.alarm.set(due));
         if !queue.sealed.has_room() || queue.sealed.first_unsent().is_none() {
             return Readiness::Waiting;
@@ -237,7 +250,7 @@ impl Producer {
         } else if is_quiet {
             queue.sealed.go_slowly();
         }
-        let Some(connection) = self.client.connected(leader.node, Purpose::Produce) else {
+        let Some(connection) = self.client.connected(leader.node, purpose) else {
             return if in_flight { Readiness::Waiting } else { Readiness::Needs(Errand::Connect(leader.node)) };
         };
         match (&self.transactor, self.identity) {
@@ -284,12 +297,16 @@ impl Producer {
         let versions = self.transactor.as_ref().map_or(3..=12, Transactor::produce_versions);
         let version = self.client.version::<ProduceRequest>(&connection, versions);
         let sent = Sent { connection, version: *version.as_ref().unwrap_or(&0), at: shared.now, batches: sequences };
-        let call = version.map(|version| {
-            let id = self.transactor.as_ref().map(|transactor| &*transactor.id);
-            let body = encode_request(version, id, self.client.broker_timeout_ms(), &named);
-            sent.connection.call_raw(ApiKey::Produce, version, body, self.client.settings.request_timeout)
-        });
-        let version = sent.version;
+        let id = self.transactor.as_ref().map(|transactor| &*transactor.id);
+        let body =
+            version.map(|version| encode_request(version, id, self.acks, self.client.broker_timeout_ms(), &named));
+        let (version, timeout) = (sent.version, self.client.settings.request_timeout);
+        if self.acks == Acks::None {
+            let cast = body.map(|body| sent.connection.cast(ApiKey::Produce, version, body, timeout));
+            return shared
+                .start(self.id, async move { Ok(cast?.await?) }.map(move |result| Answer::Cast(sent, result)));
+        }
+        let call = body.map(|body| sent.connection.call_raw(ApiKey::Produce, version, body, timeout));
         let response = async move { decode_body(ApiKey::Produce, version, call?.await?).map_err(ClientError::passing) };
         shared.start(self.id, response.map(move |response| Answer::Produced(sent, response)));
     }
@@ -298,11 +315,11 @@ impl Producer {
         if !self.errands.insert(errand) {
             return;
         }
-        let (client, transactor) = (self.client.clone(), self.transactor.clone());
+        let (client, transactor, purpose) = (self.client.clone(), self.transactor.clone(), self.purpose());
         let partitions: Vec<_> = queues.iter().map(|&index| self.queues[index].partition.clone()).collect();
         shared.start(self.id, async move {
             let result = match (errand, transactor) {
-                (Errand::Connect(node), _) => client.connect(node, Purpose::Produce).await.map(|_| None),
+                (Errand::Connect(node), _) => client.connect(node, purpose).await.map(|_| None),
                 (_, Some(transactor)) => transactor.add_partitions(&client, &partitions).await.map(|()| None),
                 (_, None) => new_identity(&client).await.map(Some),
             };
@@ -314,6 +331,7 @@ impl Producer {
         match answer {
             Answer::LookedUp(id, result) => self.handle_lookup(id, result, shared),
             Answer::Produced(sent, response) => self.handle_produced(&sent, response, shared),
+            Answer::Cast(sent, result) => self.handle_cast(&sent, result, shared),
             Answer::Errand(errand, queues, result) => {
                 self.errands.remove(&errand);
                 match result {

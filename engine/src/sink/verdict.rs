@@ -67,6 +67,20 @@ impl Producer {
         }
     }
 
+    /// A broker that hangs up may have lost its partitions, so the next batches wait for new metadata.
+    pub(super) fn handle_cast(&mut self, sent: &Sent, result: Result<(), ClientError>, shared: &mut Shared) {
+        for &(index, sequence) in &sent.batches {
+            self.queues[index].sealed.handle_outcome(sequence, Outcome::Written);
+            while let Some(verdict) = self.queues[index].sealed.poll_verdict(shared.now_ms) {
+                self.follow(index, verdict, sent.version, shared);
+            }
+            if let Err(error) = &result {
+                shared.counters.clusters[self.cluster].produce_failures += 1;
+                self.stumble(index, error.clone(), shared);
+            }
+        }
+    }
+
     fn follow(&mut self, index: usize, verdict: Verdict<Manifest>, version: i16, shared: &mut Shared) {
         let queue = &mut self.queues[index];
         match verdict {

@@ -6,7 +6,6 @@ mod response;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -15,6 +14,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use slotmap::SecondaryMap;
+use weir_config::OnGap;
 use weir_kafka::fetch::{self, FetchLimits, FetchSession, Wanted};
 
 use reader::Step;
@@ -27,7 +27,6 @@ use crate::lane::{Flow, LaneId, Lanes};
 use crate::memory::Share;
 use crate::metrics::{Outage, Subject};
 use crate::net::Connection;
-use crate::plan::Plan;
 
 /// Small enough to be still in cache when it is routed, and large enough that a wake-up is a small part of its cost.
 const FETCH_BYTES: usize = 2 << 20;
@@ -43,7 +42,9 @@ const SHORT_POLL: Duration = Duration::from_millis(20);
 const FIRST_VIEW_POLL: Duration = Duration::from_millis(5);
 
 pub struct Fetcher {
-    plan: Arc<Plan>,
+    on_gap: OnGap,
+    /// How long a broker may wait for records.
+    pub long_poll: Duration,
     client: Rc<Client>,
     input: Share,
     pub readers: SecondaryMap<LaneId, Reader>,
@@ -97,9 +98,10 @@ struct Errands {
 }
 
 impl Fetcher {
-    pub fn new(plan: Arc<Plan>, client: Rc<Client>, input: Share) -> Self {
+    pub fn new(on_gap: OnGap, client: Rc<Client>, input: Share) -> Self {
         Self {
-            plan,
+            on_gap,
+            long_poll: LONG_POLL,
             client,
             input,
             readers: SecondaryMap::new(),
@@ -169,7 +171,7 @@ impl Fetcher {
             if let Some(until) = reader.trouble.waits_until(now) {
                 alarm.set(until);
                 if let Some(node) = reader.node(now) {
-                    errands.entry(node).or_default().is_partial |= until < now + LONG_POLL;
+                    errands.entry(node).or_default().is_partial |= until < now + self.long_poll;
                 }
                 continue;
             }
@@ -254,7 +256,7 @@ impl Fetcher {
         } else if is_partial || ids.len() < offered {
             SHORT_POLL
         } else {
-            LONG_POLL
+            self.long_poll
         };
         let limits = FetchLimits { wait, bytes_max, rack: self.client.settings.rack.as_deref() };
         let call = self.client.version::<FetchRequest>(&connection, fetch::versions(&wanted)).map(|version| {

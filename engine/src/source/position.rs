@@ -80,7 +80,7 @@ impl Fetcher {
     fn meet_gap(&mut self, id: LaneId, loss: &str, resume_at: i64, lanes: &mut Lanes) {
         let reader = &mut self.readers[id];
         self.gaps += 1;
-        if self.plan.pipeline.source.on_gap == OnGap::Resume {
+        if self.on_gap == OnGap::Resume {
             tracing::error!("gap in {}: {loss}; going on from offset {resume_at}", reader.partition);
             return self.move_to(id, resume_at, lanes);
         }

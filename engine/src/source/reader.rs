@@ -63,7 +63,7 @@ pub struct Reader {
     /// The step under way, if it is not a fetch, and the leader epoch under which it was asked.
     pub(super) asked: (Step, i32),
     /// Why the partition cannot be read any further. The pipeline halts once what was read before is routed.
-    pub(super) dead_end: Option<EngineError>,
+    pub dead_end: Option<EngineError>,
     pub(super) trouble: Trouble,
     pub(super) corrupt_fetches: u32,
     /// The turns in which it was last asked for, and last had records.

@@ -24,6 +24,19 @@ pub const LETTER_HEADERS: [&str; 7] = [
     "weir.source.timestamp",
 ];
 
+type Header<'a> = (&'a [u8], Option<&'a [u8]>);
+
+/// A record's `own` headers, and then [`LETTER_HEADERS`] with these values.
+pub fn letter_headers<'a>(own: impl IntoIterator<Item = Header<'a>>, values: [&'a str; 7]) -> Vec<Header<'a>> {
+    let added = LETTER_HEADERS.iter().zip(values).map(|(name, value)| (name.as_bytes(), Some(value.as_bytes())));
+    own.into_iter().chain(added).collect()
+}
+
+/// The values of the last three.
+pub fn letter_numbers(partition: i32, record: &RecordView<'_>) -> [String; 3] {
+    [partition.into(), record.offset, record.timestamp].map(|number: i64| number.to_string())
+}
+
 /// A flood of bad records gives one line in this time, with a count.
 const LOG_GAP: Duration = Duration::from_secs(5);
 
@@ -163,15 +176,12 @@ impl Letters {
         sink: &mut Sink,
     ) -> Result<usize, EngineError> {
         let plan = sink.shared.plan.clone();
-        let numbers =
-            [bad.source.partition.into(), record.offset, record.timestamp].map(|number: i64| number.to_string());
+        let numbers = letter_numbers(bad.source.partition, record);
         let [partition, offset, timestamp] = numbers.each_ref().map(String::as_str);
         let route = plan.pipeline.routes[bad.route].name.as_str();
         let values =
             [&bad.failure.message, bad.failure.kind.as_str(), route, &bad.source.topic, partition, offset, timestamp];
-        let added = LETTER_HEADERS.iter().zip(values).map(|(name, value)| (name.as_bytes(), Some(value.as_bytes())));
-        let headers: Vec<_> = record.headers().chain(added).collect();
-        encode_body(&mut self.body, record.key, record.value, headers.into_iter());
+        encode_body(&mut self.body, record.key, record.value, letter_headers(record.headers(), values).into_iter());
 
         let item = Item {
             origin: Origin { cargo: Cargo::Letter(bad.route), ..origin },

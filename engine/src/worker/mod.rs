@@ -26,7 +26,7 @@ use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use slotmap::SecondaryMap;
 
-pub use letters::{BadRecord, LETTER_HEADERS, Letters, Stage};
+pub use letters::{BadRecord, LETTER_HEADERS, Letters, Stage, letter_headers, letter_numbers};
 pub use message::{Grant, LaneReport, Notice, Order, Report, UnitId};
 use parking::Parking;
 use routing::Routing;
@@ -98,7 +98,11 @@ impl Worker {
     pub fn new(host: Rc<dyn Host>, Brief { plan, cpu, memory_bytes, orders, notify }: Brief) -> Self {
         let budget = Budget::new(memory_bytes);
         let clients = plan.clients(&host, &budget.input.pool);
-        let fetcher = Fetcher::new(plan.clone(), clients[plan.pipeline.source.cluster].clone(), budget.input.clone());
+        let fetcher = Fetcher::new(
+            plan.pipeline.source.on_gap,
+            clients[plan.pipeline.source.cluster].clone(),
+            budget.input.clone(),
+        );
         let mut sink = Sink::new(plan.clone(), clients, budget.output.pool.clone(), host.now());
         Self {
             cpu,

@@ -45,6 +45,10 @@ impl<'a> Call<'a> {
         self.header.correlation_id
     }
 
+    pub(super) fn is_unanswered(&self) -> bool {
+        self.api == ApiKey::Produce && self.request::<ProduceRequest>().acks == 0
+    }
+
     pub fn request<R: Decodable>(&self) -> R {
         R::decode(&mut self.body.clone(), self.version).expect("a well-formed request")
     }
@@ -112,6 +116,9 @@ impl<'a> Call<'a> {
         let mut header = BytesMut::new();
         self.header.encode(&mut header, self.api.request_header_version(self.version)).unwrap();
         write_frame(self.broker, &header, &self.body)?;
+        if self.is_unanswered() {
+            return Ok(Bytes::new());
+        }
         let mut frame = read_frame(self.broker)?;
         ResponseHeader::decode(&mut frame, self.api.response_header_version(self.version)).unwrap();
         Ok(frame)

@@ -40,7 +40,7 @@ pub(super) fn serve(node: i32, client: TcpStream, shared: &Shared) -> io::Result
             None => call.forward(),
         };
         match reply {
-            Reply::Send(_) if is_losing_responses => {}
+            Reply::Send(_) if is_losing_responses || call.is_unanswered() => {}
             Reply::Send(body) => {
                 let ports = shared.lock().advertised.clone();
                 let mut header = BytesMut::new();

@@ -50,6 +50,9 @@ enum Command {
     Dlq(commands::dlq::Arguments),
     /// Send lines from standard input to a Forward collector
     Send(commands::send::Arguments),
+    /// List, start or delete the subscriptions of AMQP clients
+    #[command(subcommand)]
+    Amqp(commands::amqp::Arguments),
     /// Print a StreamForge YAML or JSON config as Weir TOML
     Import(commands::import::Arguments),
     /// Print the JSON Schema of a config, for editors
@@ -72,6 +75,7 @@ fn run(command: Command) -> Outcome {
         Command::Verify(arguments) => commands::verify::run(&arguments),
         Command::Dlq(arguments) => commands::dlq::run(&arguments),
         Command::Send(arguments) => commands::send::run(&arguments),
+        Command::Amqp(arguments) => commands::amqp::run(arguments),
         Command::Import(arguments) => commands::import::run(&arguments),
         Command::Schema => commands::schema::run(),
         Command::Completions(arguments) => commands::completions::run(&arguments),

@@ -38,56 +38,66 @@ impl Version {
 
     /// The folder of this version's jars, which are fetched if the cache lacks them.
     pub fn jars(self) -> Result<PathBuf> {
-        let cache = cache_directory()?;
-        let jars = cache.join(format!("kafka-{self}"));
-        if !jars.is_dir() {
-            // One lock for all versions, since Maven's own repository is not safe for two writers.
-            let lock = File::create(cache.join("fetch.lock"))?;
-            lock.lock()?;
-            if !jars.is_dir() {
-                self.fetch(&cache, &jars)?;
-            }
-        }
-        Ok(jars)
-    }
-
-    fn fetch(self, cache: &Path, jars: &Path) -> Result<()> {
-        eprintln!("Fetching Apache Kafka {self} into {}", jars.display());
-        let project = tempfile::tempdir_in(cache)?;
-        fs::write(project.path().join("pom.xml"), self.pom())?;
-        let output = Command::new("mvn")
-            .args(["--batch-mode", "--quiet", "--strict-checksums", "-DoutputDirectory=jars", "-DincludeScope=runtime"])
-            .arg("org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies")
-            .current_dir(project.path())
-            .output()
-            .context("cannot run `mvn`; install Maven (on Debian: apt-get install maven)")?;
-        ensure!(
-            output.status.success(),
-            "Maven could not fetch Kafka {self}:\n{}{}",
-            String::from_utf8_lossy(&output.stdout),
-            String::from_utf8_lossy(&output.stderr)
-        );
-        // The folder appears whole or not at all, so an interrupted fetch starts again.
-        Ok(fs::rename(project.path().join("jars"), jars)?)
-    }
-
-    fn pom(self) -> String {
-        let dependency = |group: &str, artifact: &str, version: &str| {
-            format!(
-                "<dependency><groupId>{group}</groupId><artifactId>{artifact}</artifactId>\
-                 <version>{version}</version></dependency>"
-            )
-        };
-        let mut dependencies = dependency("org.apache.kafka", "kafka_2.13", &self.to_string());
-        dependencies += &dependency("org.slf4j", "slf4j-simple", "1.7.36");
+        let version = self.to_string();
+        let mut artifacts =
+            vec![("org.apache.kafka", "kafka_2.13", &*version), ("org.slf4j", "slf4j-simple", "1.7.36")];
         if self == Self::default() {
-            dependencies += &dependency("org.apache.kafka", "kafka-tools", &self.to_string());
+            artifacts.push(("org.apache.kafka", "kafka-tools", &version));
         }
-        format!(
-            "<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId><artifactId>kafka</artifactId>\
-             <version>1</version><dependencies>{dependencies}</dependencies></project>"
-        )
+        maven_jars(&format!("kafka-{self}"), &artifacts)
     }
+}
+
+/// A group, an artifact and a version.
+type Artifact<'a> = (&'a str, &'a str, &'a str);
+
+/// The cache's folder `name`, with these jars and those that they need. They are fetched if the cache lacks it.
+pub fn maven_jars(name: &str, artifacts: &[Artifact<'_>]) -> Result<PathBuf> {
+    let cache = cache_directory()?;
+    let jars = cache.join(name);
+    if !jars.is_dir() {
+        // One lock for all folders, since Maven's own repository is not safe for two writers.
+        let lock = File::create(cache.join("fetch.lock"))?;
+        lock.lock()?;
+        if !jars.is_dir() {
+            fetch(name, artifacts, &cache)?;
+        }
+    }
+    Ok(jars)
+}
+
+fn fetch(name: &str, artifacts: &[Artifact<'_>], cache: &Path) -> Result<()> {
+    eprintln!("Fetching {name} into {}", cache.display());
+    let project = tempfile::tempdir_in(cache)?;
+    fs::write(project.path().join("pom.xml"), pom(artifacts))?;
+    let output = Command::new("mvn")
+        .args(["--batch-mode", "--quiet", "--strict-checksums", "-DoutputDirectory=jars", "-DincludeScope=runtime"])
+        .arg("org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies")
+        .current_dir(project.path())
+        .output()
+        .context("cannot run `mvn`; install Maven (on Debian: apt-get install maven)")?;
+    ensure!(
+        output.status.success(),
+        "Maven could not fetch {name}:\n{}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
+    // The folder appears whole or not at all, so an interrupted fetch starts again.
+    Ok(fs::rename(project.path().join("jars"), cache.join(name))?)
+}
+
+fn pom(artifacts: &[Artifact<'_>]) -> String {
+    let dependency = |(group, artifact, version): &Artifact<'_>| {
+        format!(
+            "<dependency><groupId>{group}</groupId><artifactId>{artifact}</artifactId>\
+             <version>{version}</version></dependency>"
+        )
+    };
+    let dependencies: String = artifacts.iter().map(dependency).collect();
+    format!(
+        "<project><modelVersion>4.0.0</modelVersion><groupId>local</groupId><artifactId>kafka</artifactId>\
+         <version>1</version><dependencies>{dependencies}</dependencies></project>"
+    )
 }
 
 /// `$XDG_CACHE_HOME/local-kafka`, or `~/.cache/local-kafka`. It is created if need be.
@@ -114,5 +124,4 @@ pub(crate) fn java(version: Version, cpus: &[usize]) -> Result<Command> {
 }
 
 /// JVM options that trade peak speed for a quick start and a small heap.
-pub(crate) const QUICK_START: [&str; 4] =
-    ["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"];
+pub const QUICK_START: [&str; 4] = ["-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"];

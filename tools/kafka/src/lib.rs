@@ -23,7 +23,7 @@ mod tether;
 mod tool;
 
 pub use cluster::Cluster;
-pub use jars::{Version, cache_directory};
+pub use jars::{QUICK_START, Version, cache_directory, maven_jars};
 pub use options::{Listener, Options};
 pub use port::Port;
 pub use tether::Tethered;

@@ -130,7 +130,15 @@ impl Worker {
             windows: Vec::new(),
         };
         let id = self.lanes.insert(Lane::new(start.partition.clone(), start.position, now));
-        let producer_on = |cluster| intake.producer_on(&plan, ledger, cluster);
+        let unacknowledged =
+            direct.map(|route| &pipeline.routes[route]).filter(|route| route.is_unacknowledged).map(|route| {
+                *intake.unacknowledged.entry(route.cluster).or_insert_with(|| {
+                    let id = self.sink.add_producer(route.cluster, None);
+                    self.sink.producers[id].give_up_acknowledgements();
+                    id
+                })
+            });
+        let producer_on = |cluster| unacknowledged.unwrap_or_else(|| intake.producer_on(&plan, ledger, cluster));
         let mut wiring = Wiring::new(NO_UNIT, &start, &self.routing.router, &mut self.sink, producer_on, is_chosen);
         direct.inspect(|&route| wiring.routes[route].partition = partition);
         self.wirings.insert(id, wiring);

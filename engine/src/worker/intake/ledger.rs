@@ -81,7 +81,7 @@ impl Worker {
             .or(rejection.map(|failure| Undelivered::new(&failure.message)))
             .or(has_halted.then(Undelivered::stopped));
         if let Some(cause) = failure {
-            return self.abort_transaction(intake, number, &cause);
+            return self.abort_transaction(intake, number, &cause.aborted());
         }
         producer.flushing = lanes.iter().all(|&id| self.lanes[id].backlog() == 0);
         if lanes.iter().any(|&id| self.lanes[id].front().is_some()) || !producer.is_idle() {

@@ -35,6 +35,8 @@ pub struct Intake {
     has_new_task: bool,
     /// By cluster. They are not the source's, since only these may write the topics that it reads.
     producers: Vec<ProducerId>,
+    /// By cluster: those that write with `acks=0`, once they are needed.
+    unacknowledged: BTreeMap<usize, ProducerId>,
     /// By ledger, if any, and destination.
     lanes: BTreeMap<(Option<u64>, Destination), LaneId>,
     channels: BTreeMap<LaneId, Channel>,
@@ -101,6 +103,7 @@ impl Worker {
             has_new_task: false,
             tasks: [opening.boxed_local()].into_iter().collect(),
             producers: (0..site.clients.len()).map(|cluster| self.sink.add_producer(cluster, None)).collect(),
+            unacknowledged: BTreeMap::new(),
             lanes: BTreeMap::new(),
             channels: BTreeMap::new(),
             ledgers: BTreeMap::new(),
@@ -190,7 +193,12 @@ impl Worker {
         for id in intake.channels.keys().copied().collect::<Vec<_>>() {
             self.close_channel(&mut intake, id, &Undelivered::stopped());
         }
-        for producer in intake.producers.iter().chain(intake.ledgers.values().map(|ledger| &ledger.producer)) {
+        for producer in intake
+            .producers
+            .iter()
+            .chain(intake.unacknowledged.values())
+            .chain(intake.ledgers.values().map(|ledger| &ledger.producer))
+        {
             self.sink.producers.remove(*producer);
         }
         self.sink.shared.counters.add_listeners(&intake.site.counters.take());

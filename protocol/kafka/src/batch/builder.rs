@@ -145,10 +145,15 @@ impl<B: DerefMut<Target = [u8]>> BatchBuilder<B> {
 impl BatchBuilder<Vec<u8>> {
     /// An uncompressed batch of one record with no headers.
     pub fn single(timestamp: i64, key: &[u8], value: &[u8]) -> Batch {
-        let mut body = Vec::new();
-        encode_body(&mut body, Some(key), Some(value), std::iter::empty());
+        Self::of_pairs(timestamp, [(key, Some(value))])
+    }
+
+    /// An uncompressed batch of these keys and values.
+    pub fn of_pairs<'a>(timestamp: i64, pairs: impl IntoIterator<Item = (&'a [u8], Option<&'a [u8]>)>) -> Batch {
         let mut builder = Self::new(Vec::new());
-        builder.push(timestamp, &body, |len| vec![0; len]);
+        for (key, value) in pairs {
+            builder.push_parts(timestamp, Some(key), value, std::iter::empty(), |len| vec![0; len]);
+        }
         builder.finish(Codec::None, |buffer, len| Bytes::from(buffer).slice(..len))
     }
 }

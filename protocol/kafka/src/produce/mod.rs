@@ -7,4 +7,4 @@ mod request;
 mod tests;
 
 pub use partition::{Identity, Outcome, PartitionProducer, Refusal, Sequence, Verdict};
-pub use request::{Attempt, encode_request, outcome_of};
+pub use request::{Acks, Attempt, encode_request, outcome_of};

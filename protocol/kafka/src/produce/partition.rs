@@ -32,6 +32,11 @@ pub struct Identity {
     pub transactional: bool,
 }
 
+impl Identity {
+    /// Of a producer that is not idempotent, whose batches are not numbered.
+    pub const NONE: Self = Self { id: -1, epoch: -1, transactional: false };
+}
+
 /// What became of one attempt.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -198,7 +203,7 @@ impl<T> PartitionProducer<T> {
         let stamp = Stamp {
             producer_id: identity.id,
             producer_epoch: identity.epoch,
-            base_sequence: sequence.0,
+            base_sequence: if identity == Identity::NONE { -1 } else { sequence.0 },
             transactional: identity.transactional,
         };
         let Batch { header, payload } = &slot.batch;

@@ -7,11 +7,18 @@ use super::{Outcome, Refusal, Sequence};
 use crate::batch::HEADER_BYTES;
 use crate::{Class, Code, TopicPartition};
 
-/// All in-sync replicas.
-const ACKS_ALL: i16 = -1;
 const FIRST_FLEXIBLE_VERSION: i16 = 9;
 /// A smaller payload costs less to copy than to send as a slice of its own.
 const SHARED_PAYLOAD_BYTES_MIN: usize = 1024;
+
+/// Who must have a batch before the broker answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acks {
+    /// All in-sync replicas.
+    All = -1,
+    /// The broker never answers.
+    None = 0,
+}
 
 /// One batch as it goes on the wire: a header of its own, over a payload that others may share.
 #[derive(Clone, Debug)]
@@ -25,6 +32,7 @@ pub struct Attempt {
 pub fn encode_request(
     version: i16,
     transactional_id: Option<&str>,
+    acks: Acks,
     timeout_ms: i32,
     batches: &[(TopicPartition, Attempt)],
 ) -> Vec<Bytes> {
@@ -34,7 +42,7 @@ pub fn encode_request(
     let topics = || batches.chunk_by(|(left, _), (right, _)| left.topic == right.topic);
 
     writer.string(transactional_id);
-    writer.out.put_i16(ACKS_ALL);
+    writer.out.put_i16(acks as i16);
     writer.out.put_i32(timeout_ms);
     writer.length(topics().count());
     for topic in topics() {

@@ -179,7 +179,7 @@ fn requests_decode_as_the_schema_says_in_every_version() {
     let batches = [("a", 0, 5), ("a", 3, 5000), ("b", 1, 2000)];
     let sent = batches.map(|(topic, partition, len)| (TopicPartition::new(topic, partition), attempt(len)));
     for (version, id) in (3..=12).zip([None, Some("id")].into_iter().cycle()) {
-        let mut bytes = Bytes::from(encode_request(version, id, 2000, &sent).concat());
+        let mut bytes = Bytes::from(encode_request(version, id, super::Acks::All, 2000, &sent).concat());
         let request = ProduceRequest::decode(&mut bytes, version).unwrap();
         let read = request.topic_data.iter().flat_map(|topic| {
             let partitions = topic.partition_data.iter();

@@ -42,7 +42,7 @@ pub fn build(file: &FileKeys, clusters: &Clusters, source: Option<usize>, reader
             "let one cache hold several kinds of key",
         );
     }
-    let mut cache = |Entry { name, name_span, value }: &Entry<CacheKeys>| {
+    let mut cache = |Entry { name, name_span, value, .. }: &Entry<CacheKeys>| {
         if name.is_empty() || name.len() > NAME_BYTES_MAX || name.contains(char::is_control) {
             let (message, fix) = ("this cannot name a cache", "use a word, such as `customers`");
             return reader.refuse(code::VALUE, name_span.clone(), message, fix);
@@ -193,7 +193,7 @@ impl Url {
 pub fn test_entries(file: &FileKeys, test: &TestKeys, reader: &mut Reader) -> Vec<CacheEntry> {
     let known = || entries(file).iter().map(|entry| entry.name.as_str());
     let mut all = Vec::new();
-    for Entry { name, name_span, value } in test.caches.get().into_iter().flat_map(|caches| &caches.0) {
+    for Entry { name, name_span, value, .. } in test.caches.get().into_iter().flat_map(|caches| &caches.0) {
         let Some(cache) = known().position(|known| known == name) else {
             let fix = if known().next().is_none() { "add a `[caches.NAME]`".into() } else { suggest(name, known()) };
             reader.refuse::<()>(code::UNKNOWN_NAME, name_span.clone(), "no cache has this name", fix);

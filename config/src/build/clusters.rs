@@ -116,7 +116,7 @@ pub fn tls_of(setting: &TlsSetting, reader: &mut Reader) -> Option<Tls> {
     }
 }
 
-fn tls(keys: &TlsKeys, reader: &mut Reader) -> Tls {
+pub fn tls(keys: &TlsKeys, reader: &mut Reader) -> Tls {
     let key_password = either(&keys.key_password, &keys.key_password_file, reader);
     let (certificate, key) = (&keys.cert_file, &keys.key_file);
     if [certificate.is_given(), key.is_given(), key_password.is_given()].contains(&true) {

@@ -40,14 +40,6 @@ impl Problem {
         Self { cause: cause.into(), fix: fix.into() }
     }
 
-    /// For a StreamForge feature that has no counterpart in this release.
-    pub(super) fn not_yet(feature: &str) -> Self {
-        Self::new(
-            format!("Weir does not have {feature} yet"),
-            "leave this destination on StreamForge, or do without it",
-        )
-    }
-
     pub(super) fn at(self, key: &str) -> Refusal {
         Refusal { key: key.to_owned(), cause: self.cause, fix: self.fix }
     }

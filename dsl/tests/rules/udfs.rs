@@ -13,7 +13,8 @@ impl Guest for Plain {
     }
 }
 
-struct Plain(fn(Option<&[u8]>, &[u8]) -> Result<Answer, UdfFault>);
+type Body = fn(Option<&[u8]>, &[u8]) -> Result<Answer, UdfFault>;
+struct Plain(Body);
 
 pub static UDFS: LazyLock<Vec<Arc<Udf>>> = LazyLock::new(|| {
     let udf = |name, world, guest| Arc::new(Udf::new(name, world, Some(Box::new(guest))));

@@ -98,7 +98,7 @@ impl Function {
             return Err(UdfFault::Input);
         }
         let (returned,): (Returned<Output>,) = self.sandbox.run(&self.template, |store, instance| {
-            instance.get_typed_func(&mut *store, &self.export)?.call(store, input)
+            instance.get_typed_func(&mut *store, self.export)?.call(store, input)
         })?;
         returned.map_err(|error| UdfFault::Returned(error.code.name()))
     }

@@ -25,11 +25,6 @@ pub struct Page {
 }
 
 impl Page {
-    /// The offset after its last record.
-    pub fn end(&self) -> i64 {
-        self.slots[self.slots.len() - 1].offset + 1
-    }
-
     fn bytes(&self) -> usize {
         self.bodies.len() + size_of_val(&*self.slots)
     }

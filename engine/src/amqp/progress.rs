@@ -243,7 +243,10 @@ impl Gateway {
         let mut is_done = true;
         for (&index, &offset) in &points {
             let partition = core.topic.partition(index);
-            committer.offer(&partition, Checkpoint { position: Position::at(offset), topic_id: core.topic.id });
+            committer.offer(
+                &partition,
+                Checkpoint { position: Position::at(offset), topic_id: core.topic.id, windows: Vec::new() },
+            );
             is_done &= committer.is_done_with(&partition);
         }
         if is_done {
@@ -252,7 +255,8 @@ impl Gateway {
         let member = if let Keeping::Queue(queue) = keeping { queue.member() } else { Member::NONE };
         let is_due = self.now >= *next_commit || !awaiting.is_empty() || ending.is_some();
         let Some(commit) = is_due.then(|| committer.start(member, self.now, &mut self.alarm)).flatten() else {
-            return drop(self.progress.postponed.insert(id));
+            self.progress.postponed.insert(id);
+            return;
         };
         *next_commit = self.now + COMMIT_GAP;
         self.then(commit, move |gateway, result| gateway.handle_committed(id, &points, result));
@@ -293,7 +297,8 @@ impl Gateway {
             !cursor.is_busy() && tracked.has_committed(&tracked.core.topic.partition(index))
         };
         if self.now < ending.deadline && !tracked.core.cursors.iter().all(is_done) {
-            return drop(self.progress.postponed.insert(id));
+            self.progress.postponed.insert(id);
+            return;
         }
         let points: BTreeMap<_, _> =
             tracked.core.cursors.iter().map(|(&index, cursor)| (index, cursor.commit_point())).collect();

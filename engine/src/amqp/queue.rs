@@ -30,9 +30,11 @@ const LEAVE_PATIENCE: Duration = Duration::from_secs(5);
 /// Clients name groups, and each costs connections to Kafka.
 const QUEUES_MAX: usize = 1000;
 
+type QueueEvent = (ConsumerId, GroupEvent);
+
 pub struct Queues {
     by_name: BTreeMap<String, ConsumerId>,
-    events: (UnboundedSender<(ConsumerId, GroupEvent)>, UnboundedReceiver<(ConsumerId, GroupEvent)>),
+    events: (UnboundedSender<QueueEvent>, UnboundedReceiver<QueueEvent>),
 }
 
 impl Default for Queues {

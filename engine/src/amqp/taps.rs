@@ -133,7 +133,7 @@ impl Taps {
                 (None, Some(cursor)) => {
                     let (partition, position) = (key.0.clone(), Some(cursor.next));
                     let id = lanes.insert(Lane::new(partition.clone(), position, now));
-                    fetcher.add(id, LaneStart { partition, topic_id: key.1, position, end: None });
+                    fetcher.add(id, LaneStart { partition, topic_id: key.1, position, end: None, windows: Vec::new() });
                     *slot = Some((id, cursor.next.offset));
                 }
                 (None, None) => {}

@@ -35,6 +35,7 @@ use windows::Windows;
 use wiring::Wiring;
 pub use wiring::{HeaderList, RouteWire, body_of, record_of, route_view};
 
+use crate::checkpoint::Position;
 use crate::client::ClientError;
 use crate::host::Host;
 use crate::lane::{Flow, Lane, LaneId, Lanes};
@@ -281,16 +282,17 @@ impl Worker {
     fn end_unit(&mut self, unit: UnitId, failure: Option<ClientError>) {
         for id in self.units.remove(&unit).unwrap_or_default() {
             let report = self.lane_report(id);
-            self.parking.remove(id, report.safe, &self.sink.shared.plan);
+            self.remove_lane(id, report.safe);
             self.ended_lanes.push(report);
-            self.remove_lane(id);
         }
         self.shards.remove(&unit).and_then(|shard| self.sink.producers.remove(shard.producer));
         self.draining.remove(&unit);
         self.ended.push((unit, failure));
     }
 
-    fn remove_lane(&mut self, id: LaneId) {
+    /// The records from `kept` on will come again.
+    fn remove_lane(&mut self, id: LaneId, kept: Option<Position>) {
+        self.parking.remove(id, kept, &self.sink.shared.plan);
         self.routing.remove(id);
         self.fetcher.readers.remove(id);
         self.wirings.remove(id);

@@ -49,7 +49,7 @@ enum Command {
     #[command(subcommand)]
     Dlq(commands::dlq::Arguments),
     /// Send lines from standard input to a Forward collector
-    Send(commands::send::Arguments),
+    Send(Box<commands::send::Arguments>),
     /// List, start or delete the subscriptions of AMQP clients
     #[command(subcommand)]
     Amqp(commands::amqp::Arguments),

@@ -194,7 +194,8 @@ impl Worker {
     pub(super) fn close_channel(&mut self, intake: &mut Intake, id: LaneId, cause: &Undelivered) {
         let Some(channel) = intake.channels.remove(&id) else { return };
         channel.count(&mut self.wirings[id], &mut self.sink.shared.counters);
-        self.remove_lane(id);
+        let unanswered = channel.owed.front().map_or(channel.next_offset, |owed| owed.first_offset);
+        self.remove_lane(id, Some(Position::at(unanswered)));
         channel.owed.into_iter().for_each(|owed| drop(owed.reply.send(Err(cause.clone()))));
         intake.lanes.remove(&(channel.ledger, channel.destination));
     }

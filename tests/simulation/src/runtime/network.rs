@@ -70,7 +70,7 @@ impl Network {
     pub async fn connect(self, from: String, to: String) -> io::Result<Socket> {
         sleep(self.latency()).await;
         let (outward, homeward) = ((from.clone(), to.clone()), (to.clone(), from));
-        while [&outward, &homeward].iter().any(|route| self.0.borrow().cuts.contains(route)) {
+        while [&outward, &homeward].into_iter().any(|route| self.0.borrow().cuts.contains(route)) {
             sleep(SYN_RETRY).await;
         }
         let (outward, homeward) = (self.lay_pipe(outward), self.lay_pipe(homeward));

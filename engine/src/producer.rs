@@ -66,7 +66,7 @@ impl Message {
         Self { timestamp: Some(milliseconds), ..self }
     }
 
-    /// Takes the place of the partitioner. Messages stay in order only with others that name the same partition.
+    /// Takes the place of the partitioner.
     pub fn partition(self, partition: u32) -> Self {
         Self { partition: Some(partition), ..self }
     }
@@ -129,10 +129,11 @@ impl Producer {
         let (bytes, inlet) = (message.check().map_err(SendError::Rejected)?, self.engine.inlet());
         let Message { topic, partition, key, value, headers, timestamp } = message;
         inlet.room().await;
-        let mut load = inlet.load_with_room(Destination::Topic { route: self.route.clone(), topic, partition }, bytes);
+        let mut load = inlet.load_with_room(Destination::Topic { route: self.route.clone(), topic }, bytes);
         let now_ms = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
         let headers = headers.iter().map(|(name, value)| (name.as_bytes(), Some(&value[..])));
         load.push(timestamp.unwrap_or_else(now_ms), key.as_deref(), value.as_deref(), headers);
+        partition.inspect(|&partition| load.place_last(partition));
         Ok(Acknowledgement(inlet.send(load)))
     }
 }

@@ -30,7 +30,7 @@ fn middleware_in_rust_runs_around_that_of_the_file() {
     assert_eq!(run_example("middleware", &config, &[]).unwrap(), "2 delivered, 1 bad\n");
 
     let serials = [(0, b"0"), (2, b"1")].map(|(n, serial)| records[n].clone().with_header("serial", Some(serial)));
-    scene.assert_delivered(&serials);
+    assert_same(&scene.target.read(), &serials);
     assert_eq!(scene.letters.read()[0].header("weir.error"), "the record has no key (middleware `needs-key`)");
 }
 

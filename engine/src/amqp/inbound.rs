@@ -116,17 +116,13 @@ impl Gateway {
         };
         if let Some(transaction) = &delivery.transaction {
             let (route, topic) = (AmqpListener::NAME.into(), topic.clone());
-            let destination = Destination::Topic { route, topic, partition: record.partition };
+            let destination = Destination::Topic { route, topic };
             return self.send_in_transaction(peer_id, transaction, destination, &record);
         }
-        sender.destination.take_if(|last| {
-            !matches!(last, Destination::Topic { topic: same, partition, .. } if same == topic && *partition == record.partition)
-        });
-        let destination = sender.destination.get_or_insert_with(|| Destination::Topic {
-            route: sender.route.clone(),
-            topic: topic.clone(),
-            partition: record.partition,
-        });
+        sender.destination.take_if(|last| !matches!(last, Destination::Topic { topic: same, .. } if same == topic));
+        let destination = sender
+            .destination
+            .get_or_insert_with(|| Destination::Topic { route: sender.route.clone(), topic: topic.clone() });
         let open = &mut self.inbound.open;
         let (load, owed) = match open.get_mut(destination) {
             Some(open) => open,
@@ -229,4 +225,5 @@ impl Gateway {
 #[inline]
 pub fn push(load: &mut Load, record: &Mapped<'_>) {
     load.push(record.timestamp, record.key, record.value, record.headers());
+    record.partition.inspect(|&partition| load.place_last(partition));
 }

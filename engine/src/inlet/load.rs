@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use weir_kafka::batch::{Batch, BatchBuilder, Codec};
+use weir_kafka::batch::{BatchBuilder, Codec};
 
+use super::{Reply, Shipment};
 use crate::memory::{Buffer, Pool};
 use crate::plan::TopicRole;
 
@@ -11,8 +12,8 @@ use crate::plan::TopicRole;
 pub enum Destination {
     /// The routes of the file, whose rules see `source` as `source.topic`.
     Routes { source: Arc<str> },
-    /// One topic, through the direct route of this name. With no `partition`, the route's partitioner chooses.
-    Topic { route: Arc<str>, topic: Arc<str>, partition: Option<u32> },
+    /// One topic, through the direct route of this name.
+    Topic { route: Arc<str>, topic: Arc<str> },
     /// The first partition of a topic that is Weir's own. No rule sees the records.
     Own { cluster: usize, topic: Arc<str>, role: TopicRole },
 }
@@ -21,12 +22,14 @@ pub enum Destination {
 pub struct Load {
     destination: Destination,
     builder: BatchBuilder<Buffer>,
+    /// The records that name their partition, by their place in the load.
+    partitions: Vec<(u32, u32)>,
     pool: Pool,
 }
 
 impl Load {
     pub(super) fn new(destination: Destination, pool: &Pool, bytes: usize) -> Self {
-        Self { destination, builder: BatchBuilder::new(pool.take(bytes)), pool: pool.clone() }
+        Self { destination, builder: BatchBuilder::new(pool.take(bytes)), partitions: Vec::new(), pool: pool.clone() }
     }
 
     /// `timestamp` is in milliseconds since 1970. The feeder keeps a record well below
@@ -42,15 +45,20 @@ impl Load {
         self.builder.push_parts(timestamp, key, value, headers, |len| self.pool.take(len));
     }
 
+    /// Sends the last record to `partition` of a [`Destination::Topic`], whatever the route's partitioner says.
+    pub fn place_last(&mut self, partition: u32) {
+        self.partitions.push((self.builder.record_count() - 1, partition));
+    }
+
     pub fn bytes(&self) -> usize {
         self.builder.records().len()
     }
 
-    pub(super) fn finish(self) -> (Destination, Batch) {
+    pub(super) fn finish(self, reply: Reply) -> Shipment {
         let batch = self.builder.finish(Codec::None, |mut buffer, len| {
             buffer.truncate(len);
             buffer.freeze()
         });
-        (self.destination, batch)
+        Shipment { destination: self.destination, batch, partitions: self.partitions, reply }
     }
 }

@@ -80,6 +80,7 @@ impl Future for Receipt {
 pub(crate) struct Shipment {
     pub destination: Destination,
     pub batch: Batch,
+    pub partitions: Vec<(u32, u32)>,
     pub reply: Reply,
 }
 
@@ -174,8 +175,8 @@ impl Inlet {
     /// On a transactional inlet, these are committed together or not at all.
     pub fn send_all(&self, loads: impl IntoIterator<Item = Load>) -> Vec<Receipt> {
         let ship = |load: Load| {
-            let ((reply, receipt), (destination, batch)) = (oneshot::channel(), load.finish());
-            (Message::Ship(self.ledger.as_deref().copied(), Shipment { destination, batch, reply }), Receipt(receipt))
+            let (reply, receipt) = oneshot::channel();
+            (Message::Ship(self.ledger.as_deref().copied(), load.finish(reply)), Receipt(receipt))
         };
         let (messages, receipts): (Vec<_>, _) = loads.into_iter().map(ship).unzip();
         self.post(messages);

@@ -36,6 +36,7 @@ pub struct Router {
     held: Option<Box<Held>>,
     routes: Vec<Route>,
     has_otherwise: bool,
+    reads_headers: bool,
     chain: Chain,
 }
 
@@ -75,6 +76,7 @@ impl Router {
         Self {
             routes: routes.collect(),
             has_otherwise: pipeline.routes.iter().any(|route| route.otherwise),
+            reads_headers: (0..pipeline.routes.len()).any(|route| program.plan(route).uses_headers),
             chain: Chain::new(pipeline, &caches),
             evaluator: Evaluator::new(program.clone()),
             caches: View::new(pipeline, caches),
@@ -84,8 +86,9 @@ impl Router {
     }
 
     /// If not, the caller need not parse headers, and may pass none.
+    #[inline]
     pub fn reads_headers(&self) -> bool {
-        (0..self.routes.len()).any(|route| self.program.plan(route).uses_headers)
+        self.reads_headers
     }
 
     /// Whether every record, tombstones too, goes unchanged to a topic that depends on the source topic alone.

@@ -1,5 +1,6 @@
 //! A record's way from its batch through the router to each route's producer and topic.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -39,10 +40,11 @@ pub struct RouteWire {
     pub producer: ProducerId,
     /// `None` where each record names its topic.
     pub target: Option<TargetId>,
-    /// On a direct route, the topic and partition that the feeder has named. Like any name from a record, that topic
+    /// On a direct route, the topic that the feeder has named. Like any name from a record, that topic
     /// may prove unusable and be forgotten, so its `target` is not kept.
     pub topic: Option<String>,
-    pub partition: Option<u32>,
+    /// And the partitions that it has named for single records, in the order of their offsets.
+    pub partitions: VecDeque<(i64, u32)>,
     pub role: TopicRole,
     /// Present if the route sends to a collector, and then it has no topic to find.
     pub relay: Option<Box<RelayWire>>,
@@ -115,7 +117,7 @@ impl RouteWire {
             producer,
             target: fixed.and_then(|name| sink.producers[producer].target(&name, &role).ok()),
             topic,
-            partition: None,
+            partitions: VecDeque::new(),
             relay,
             role: plan.named_topic_role(route, source_topic),
             placer: Placer {
@@ -125,6 +127,15 @@ impl RouteWire {
             may_forward: false,
             codecs: Codec::ALL.map(|source| plan.route_codec(route, source)),
         }
+    }
+
+    #[inline(always)]
+    fn named_partition(&self, offset: i64) -> Option<u32> {
+        if self.partitions.is_empty() {
+            return None;
+        }
+        let at = self.partitions.binary_search_by_key(&offset, |&(offset, _)| offset).ok()?;
+        Some(self.partitions[at].1)
     }
 
     /// Queues what the route made of `record`, and gives the bytes of its ticket.
@@ -154,7 +165,7 @@ impl RouteWire {
             offset: record.offset,
             timestamp: output.timestamp,
             body: body_of(output, record, scratch),
-            placement: match (self.partition, output.partition) {
+            placement: match (self.named_partition(record.offset), output.partition) {
                 (Some(partition), Partition::Auto) => Placement::Exact(partition),
                 _ => self.placer.for_record(output, provenance, producer.targets[target].partition_count()),
             },

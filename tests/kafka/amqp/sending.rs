@@ -61,6 +61,17 @@ fn every_kind_of_message_comes_back_and_reads_as_text_in_kafka() {
 }
 
 #[test]
+fn messages_keep_their_order_whether_or_not_they_name_a_partition() {
+    let listener = Listener::new(2);
+    let _weir = listener.start();
+    listener.run("sending.placed");
+    let places: Vec<_> =
+        listener.scene.source.read().iter().map(|record| (record.partition, record.number())).collect();
+    assert!(places.len() == 3000 && places.is_sorted());
+    assert!(places.iter().all(|&(partition, number)| number % 3 == 2 || number % 3 == partition as u64));
+}
+
+#[test]
 fn a_record_from_kafka_needs_no_amqp_headers() {
     let listener = Listener::new(1);
     let headers: [(_, Option<&[u8]>); 5] = [

@@ -81,7 +81,7 @@ impl Channel {
 
 impl Worker {
     pub(super) fn admit(&mut self, intake: &mut Intake, ledger: Option<u64>, shipment: Shipment) {
-        let Shipment { destination, mut batch, reply } = shipment;
+        let Shipment { destination, mut batch, partitions, reply } = shipment;
         let key = (ledger, destination);
         let id = match intake.lanes.get(&key) {
             _ if self.is_halting => return drop(reply.send(Err(Undelivered::stopped()))),
@@ -97,6 +97,11 @@ impl Worker {
         let (first_offset, end_offset) = (channel.next_offset, batch.header.next_offset());
         (channel.next_offset, channel.last_used) = (end_offset, now);
         channel.owed.push_back(Owed { first_offset, end_offset, rejected: Vec::new(), reply });
+        if let Some(wire) = self.wirings[id].routes.iter_mut().find(|wire| wire.is_chosen) {
+            let answered = wire.partitions.partition_point(|&(offset, _)| offset < channel.owed[0].first_offset);
+            wire.partitions.drain(..answered);
+            wire.partitions.extend(partitions.iter().map(|&(at, partition)| (first_offset + i64::from(at), partition)));
+        }
         self.lanes[id].push(Chunk::owned(batch.clone(), first_offset, Position::at(end_offset), now));
         if let Destination::Own { cluster, topic, role } = &key.1 {
             let producer = intake.producer_on(&self.sink.shared.plan, ledger, *cluster);
@@ -112,11 +117,11 @@ impl Worker {
     ) -> Result<LaneId, Undelivered> {
         let (plan, now) = (self.sink.shared.plan.clone(), self.sink.shared.now);
         let pipeline = &plan.pipeline;
-        let (topic, direct, partition) = match destination {
-            Destination::Routes { source: topic } | Destination::Own { topic, .. } => (topic, None, None),
-            Destination::Topic { route, topic, partition } => {
+        let (topic, direct) = match destination {
+            Destination::Routes { source: topic } | Destination::Own { topic, .. } => (topic, None),
+            Destination::Topic { route, topic } => {
                 let unknown = || Undelivered::new(format_args!("the pipeline has no direct route {route:?}"));
-                (topic, Some(pipeline.direct_route(route).ok_or_else(unknown)?), *partition)
+                (topic, Some(pipeline.direct_route(route).ok_or_else(unknown)?))
             }
         };
         let is_routed = matches!(destination, Destination::Routes { .. });
@@ -139,8 +144,7 @@ impl Worker {
                 })
             });
         let producer_on = |cluster| unacknowledged.unwrap_or_else(|| intake.producer_on(&plan, ledger, cluster));
-        let mut wiring = Wiring::new(NO_UNIT, &start, &self.routing.router, &mut self.sink, producer_on, is_chosen);
-        direct.inspect(|&route| wiring.routes[route].partition = partition);
+        let wiring = Wiring::new(NO_UNIT, &start, &self.routing.router, &mut self.sink, producer_on, is_chosen);
         self.wirings.insert(id, wiring);
         self.routing.add(id);
         let destination = destination.clone();

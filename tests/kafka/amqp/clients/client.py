@@ -90,6 +90,8 @@ class Client:
             pass
         except OSError:
             self.is_connected = False
+        # After the server's `close`, Proton takes no more input, and so would never see the socket end.
+        self.is_connected &= self.transport.capacity() >= 0
         for receiver in self.receivers:
             receiver.collect()
 

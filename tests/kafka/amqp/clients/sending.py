@@ -77,13 +77,19 @@ def round_trip() -> None:
     sender.send_all(messages)
     back = [received.message for received in Receiver(client, "later").take(len(messages))]
     for sent, got in zip(messages, back):
-        assert (got.body, got.inferred) == (sent.body, sent.inferred)
+        assert (got.body, got.inferred) == (sent.body, sent.inferred), (sent, got)
     assert back[0].properties == SCALARS
     assert all(type(back[0].properties[name]) is type(value) for name, value in SCALARS.items())
     assert {name: getattr(back[0], name) for name in FIELDS} == FIELDS
     place = kafka(topic=ADDRESS, partition=0, offset=1, timestamp=1_700_000_000_000, key=b"group")
     assert dict(back[0].annotations) == {symbol("x-own"): [1, 2], **place}
     assert back[6].annotations["x-opt-kafka-tombstone"] is True
+
+
+def placed() -> None:
+    """Two messages in three name a partition."""
+    notes = [{} if number % 3 == 2 else kafka(partition=proton.int32(number % 3)) for number in range(3000)]
+    Sender(Client()).send_all([Message(body=f'{{"n":{n}}}', annotations=note) for n, note in enumerate(notes)])
 
 
 def foreign() -> None:

@@ -27,7 +27,8 @@ fn says(value: &[u8], word: &str) -> bool {
 }
 
 fn recurse(depth: u32) -> u32 {
-    if depth == u32::MAX { 0 } else { black_box(recurse as fn(u32) -> u32)(depth + 1) ^ depth }
+    // The rotation keeps this from becoming a loop.
+    if depth == u32::MAX { 0 } else { recurse(depth + 1).rotate_left(1) ^ depth }
 }
 
 fn obey(value: Vec<u8>) -> Result<Vec<u8>, UdfError> {

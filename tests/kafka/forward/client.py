@@ -84,7 +84,9 @@ def typed(batch: uuid.UUID, records: list[dict[str, object]]) -> bytes:
 def zstd(content: bytes, zero_blocks: int = 0) -> bytes:
     """A zstd frame (RFC 8878): runs of 128 KiB of zeros, and then `content` in a block that is stored as it is."""
     zeros = ((128 << 10) << 3 | 2).to_bytes(3, "little") + b"\0"
-    return bytes.fromhex("28b52ffd 00 58") + zeros * zero_blocks + (len(content) << 3 | 1).to_bytes(3, "little") + content
+    return (
+        bytes.fromhex("28b52ffd 00 58") + zeros * zero_blocks + (len(content) << 3 | 1).to_bytes(3, "little") + content
+    )
 
 
 class Client:

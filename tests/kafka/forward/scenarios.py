@@ -27,7 +27,11 @@ def every_kind_of_batch(port: int) -> None:
     client.send(Kind.SCHEMA_RESPONSE, struct.pack(">QB", 7, 1) + b"{}")
     assert client.ask(Kind.SCHEMA_REQUEST, struct.pack(">Q", 7)).payload == struct.pack(">QB", 7, 1) + b"{}"
     client.txnr = 0xFFFFFFFF
-    first: dict[str, object] = {"level": [3, "warn"], "card": [7, "4111.0"], "in": [8, {"é": [9, [[1, -3], [2, 1.5], None]]}]}
+    first: dict[str, object] = {
+        "level": [3, "warn"],
+        "card": [7, "4111.0"],
+        "in": [8, {"é": [9, [[1, -3], [2, 1.5], None]]}],
+    }
     assert client.deliver(Kind.TYPED, typed(BATCH, [first, {"level": [3, "debug"]}, {"ok": [0, True]}])) == 0
     assert client.deliver(Kind.TYPED, typed(uuid.uuid4(), [{"level": [3, "debug"]}])) == 0
     assert client.deliver(Kind.TYPED, typed(uuid.uuid4(), [])) == 0

@@ -3,6 +3,7 @@
 //! A buffer is charged to its pool from the moment it is taken until the last view of it is dropped, wherever that
 //! happens: in a lane, a producer's queue or a socket.
 
+use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -26,12 +27,12 @@ struct Shared {
 #[derive(Default)]
 struct Idle {
     /// Oldest first, so that the warmest is reused and the coldest is freed.
-    buffers: Vec<Storage>,
+    buffers: VecDeque<Storage>,
     bytes: usize,
 }
 
-/// Keeps the search for a free buffer short.
-const IDLE_BUFFERS_MAX: usize = 64;
+/// Keeps the search for a free buffer short, and is enough for the answer to a request for hundreds of partitions.
+const IDLE_BUFFERS_MAX: usize = 512;
 
 impl Pool {
     /// A pool that keeps up to `idle_bytes_max` of returned buffers for reuse.
@@ -50,7 +51,7 @@ impl Pool {
         let reused = {
             let mut idle = self.0.idle();
             let fits = |buffer: &[u8]| (capacity..=capacity + capacity / 2).contains(&buffer.len());
-            let found = idle.buffers.iter().rposition(|buffer| fits(buffer)).map(|at| idle.buffers.remove(at));
+            let found = idle.buffers.iter().rposition(|buffer| fits(buffer)).and_then(|at| idle.buffers.remove(at));
             found.inspect(|buffer| idle.bytes -= buffer.len())
         };
         let storage = reused.unwrap_or_else(|| Storage::new(capacity));
@@ -166,9 +167,10 @@ impl Drop for Buffer {
         }
         let mut idle = self.pool.idle();
         idle.bytes += storage.len();
-        idle.buffers.push(storage);
-        while idle.bytes > self.pool.idle_bytes_max || idle.buffers.len() > IDLE_BUFFERS_MAX {
-            let coldest = idle.buffers.remove(0);
+        idle.buffers.push_back(storage);
+        while (idle.bytes > self.pool.idle_bytes_max || idle.buffers.len() > IDLE_BUFFERS_MAX)
+            && let Some(coldest) = idle.buffers.pop_front()
+        {
             idle.bytes -= coldest.len();
         }
     }
@@ -193,15 +195,11 @@ pub(crate) struct Share {
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {
-        /// Input's read-ahead comes back in bursts. What the pool cannot keep has to be mapped and cleared again.
-        const IDLE_INPUT_BYTES_MAX: usize = 20 << 20;
-        /// More idle buffers than this would never be reused while they are still in cache.
-        const IDLE_OUTPUT_BYTES_MAX: usize = 8 << 20;
-        let share = |eighths, idle_bytes_max| Share {
-            pool: Pool::new((bytes / 8).min(idle_bytes_max)),
-            bytes_max: bytes / 8 * eighths,
-        };
-        Self { input: share(3, IDLE_INPUT_BYTES_MAX), output: share(2, IDLE_OUTPUT_BYTES_MAX) }
+        /// Buffers come back in bursts. What a pool cannot keep has to be mapped and cleared again.
+        const IDLE_BYTES_MAX: usize = 20 << 20;
+        let share =
+            |eighths| Share { pool: Pool::new((bytes / 8).min(IDLE_BYTES_MAX)), bytes_max: bytes / 8 * eighths };
+        Self { input: share(3), output: share(2) }
     }
 }
 

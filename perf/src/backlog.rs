@@ -14,7 +14,7 @@ use crate::dataset::Dataset;
 use crate::process::Process;
 use crate::results::Run;
 use crate::traffic;
-use crate::workload::Condition;
+use crate::workload::{Condition, Job};
 
 /// The measured part of a run, as shares of its output. Work is in flight at both ends, so that it cancels out.
 const WINDOW: [f64; 2] = [0.2, 0.75];
@@ -36,6 +36,7 @@ pub struct Limits {
 pub fn measure(broker: &Broker, dataset: &Dataset, trial: &Trial, limits: Limits) -> Result<Run> {
     let mut checker = Checker::new(dataset, trial.workload, &trial.targets.names, trial.contender.fidelity());
     let expected = checker.expected();
+    let start = Sample { written: 0, cpu_time: Duration::ZERO, at: Instant::now() };
     let mut process = Process::spawn(&trial.command()?, &trial.cpus, &trial.log())?;
     let profiler = limits.profiler.map(|mut command| {
         // perf misses a thread that starts while it attaches.
@@ -61,7 +62,12 @@ pub fn measure(broker: &Broker, dataset: &Dataset, trial: &Trial, limits: Limits
     }
 
     let inputs = |outputs: usize| outputs as f64 * dataset.records as f64 / expected as f64;
-    let [from, to] = window(&samples, if trial.contender.is_jvm() { JVM_WINDOW } else { WINDOW })?;
+    let [from, to] = match trial.contender.is_jvm() {
+        true => window(&samples, JVM_WINDOW)?,
+        // A result waits for every partition, so the output says little of how much has been read.
+        false if trial.workload.job == Job::Windows => [start, last],
+        false => window(&samples, WINDOW)?,
+    };
     let measured = inputs(to.written - from.written);
     Ok(Run {
         cpu_ns: (to.cpu_time - from.cpu_time).as_nanos() as f64 / measured,

@@ -147,7 +147,7 @@ pub fn select(names: &[String]) -> anyhow::Result<Vec<Workload>> {
     if let Some(unknown) = names.iter().find(|name| !workloads.iter().any(|workload| is_named(workload, name))) {
         let known: Vec<_> = workloads.iter().map(|workload| workload.name.as_str()).collect();
         anyhow::bail!(
-            "no workload is called {unknown:?}; choose all, main, width, scaling, caches or {}",
+            "no workload is called {unknown:?}; choose all, main, width, scaling, caches, forward or {}",
             known.join(", ")
         );
     }

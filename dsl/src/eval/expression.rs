@@ -16,7 +16,10 @@ impl<'a> Context<'a> {
     pub fn evaluate(&mut self, node: &'a Node) -> Outcome<'a> {
         let value = match node {
             Node::Constant(constant) => constant.value(),
-            Node::Field(path) => self.value.open()?.map_or(Value::Unknown, |document| document.get(*path).into()),
+            Node::Field(path) => match self.value.open()? {
+                Some(document) => document.get(*path).into(),
+                None => Value::Unknown,
+            },
             Node::Header(name) => match self.record.header(name) {
                 Some(header) => header.value.map_or(Value::Null, Value::Text),
                 None => Value::Missing,

@@ -1,19 +1,22 @@
 //! Looks for a few bytes in a short stretch of text, with instructions that need no detection and so can be inlined.
 
-/// Up to 64 bytes of a text, with zeros past its end.
-pub(super) struct Block<const BYTES: usize>([u8; BYTES]);
+/// Up to 64 bytes of a text, and how many of them lie before the stretch that is meant.
+pub(super) struct Block<const BYTES: usize>([u8; BYTES], usize);
 
 impl<const BYTES: usize> Block<BYTES> {
     #[inline(always)]
     pub fn at(text: &[u8], start: usize) -> Self {
-        text[start..].first_chunk().map_or_else(|| Self::last(&text[start..]), |bytes| Self(*bytes))
+        debug_assert!(start < text.len());
+        // Near the end it begins earlier, since reading back a padded copy stalls the processor.
+        let from = start.min(text.len().saturating_sub(BYTES));
+        text[from..].first_chunk().map_or_else(|| Self::padded(&text[start..]), |bytes| Self(*bytes, start - from))
     }
 
     #[inline(never)]
-    fn last(rest: &[u8]) -> Self {
+    fn padded(rest: &[u8]) -> Self {
         let mut bytes = [0; BYTES];
         bytes[..rest.len()].copy_from_slice(rest);
-        Self(bytes)
+        Self(bytes, 0)
     }
 
     /// A bit for each byte that is one of `wanted`.
@@ -34,7 +37,7 @@ impl<const BYTES: usize> Block<BYTES> {
             };
             found |= (mask as u64) << (16 * index);
         }
-        found
+        found >> self.1
     }
 
     #[cfg(not(target_arch = "x86_64"))]
@@ -49,7 +52,7 @@ impl<const BYTES: usize> Block<BYTES> {
         let flags = self.0.map(|byte| wanted.iter().fold(0, |flag, &one| flag | u8::from(byte == one)));
         // The product gathers the lowest bit of each byte in the top one.
         let gather = |flags: &[u8; 8]| u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        flags.as_chunks().0.iter().rfold(0, |found, flags| found << 8 | gather(flags))
+        flags.as_chunks().0.iter().rfold(0, |found, flags| found << 8 | gather(flags)) >> self.1
     }
 }
 
@@ -71,9 +74,11 @@ mod tests {
     #[test]
     fn both_searches_find_each_place() {
         for place in 0..64 {
-            let text = [&b"x".repeat(place)[..], b",]"].concat();
-            let block = Block::<64>::at(&text, 0);
-            assert_eq!([block.any_of(*b",]"), block.any_of_portably(*b",]")], [3 << place; 2]);
+            for start in [0, 40] {
+                let text = [&b",".repeat(start)[..], &b"x".repeat(place), b",]"].concat();
+                let block = Block::<64>::at(&text, start);
+                assert_eq!([block.any_of(*b",]"), block.any_of_portably(*b",]")], [3 << place; 2]);
+            }
         }
     }
 }

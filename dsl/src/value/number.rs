@@ -13,7 +13,7 @@ const MALFORMED: Fault = Fault::Because("a number is malformed");
 
 /// The usual case, read without a `Decimal`: up to 18 digits before any point, and no exponent. Gives the number
 /// without its fraction, and whether it is spelt with one.
-#[inline]
+#[inline(always)]
 fn truncated(value: Value) -> Option<(i64, bool)> {
     let (sign, digits) = match value {
         Value::Integer(integer) => return Some((integer, false)),

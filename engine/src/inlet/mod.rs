@@ -24,7 +24,7 @@ use crate::commit::Transactor;
 use crate::memory::Pool;
 use crate::route::Failure;
 
-const IDLE_BYTES_MAX: usize = 8 << 20;
+const IDLE_BYTES_MAX: usize = 16 << 20;
 
 /// A record of a load that was not written. The records of [`Destination::Routes`] follow `on_error` instead.
 #[derive(Clone, Debug, PartialEq, Eq)]

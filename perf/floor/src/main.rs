@@ -89,7 +89,7 @@ fn relay(options: &Options, input: &mut TcpStream, output: &mut TcpStream) -> Re
             })?;
             if kept.len() >= SLICE_BYTES {
                 let payload = compressor.compress(batch.header.codec, &kept);
-                black_box(crc_fast::crc32_iscsi(payload));
+                black_box(weir_kafka::batch::crc32c(payload));
                 output.write_all(payload)?;
                 kept.clear();
             }

@@ -64,11 +64,12 @@ impl<'a> Document<'a> {
     }
 
     /// The value at a path, or, if it has wildcards, at the steps before the first of them.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, id: PathId) -> Option<Raw<'a>> {
         let path = self.paths.path(id);
-        let span = self.found.spans[path.base];
-        let is_there = !span.is_missing() && self.steps_present(path, path.named_steps) == path.fixed_steps();
+        let (span, steps) = (self.found.spans[path.base], path.fixed_steps());
+        let is_there =
+            !span.is_missing() && (path.named_steps >= steps || self.steps_present(path, path.named_steps) == steps);
         is_there.then(|| Raw::new(span.of(self.text)))
     }
 
@@ -79,7 +80,7 @@ impl<'a> Document<'a> {
     }
 
     /// How many of a path's fixed steps lead to a value, given that the first `known` do.
-    #[inline]
+    #[inline(never)]
     pub(in crate::json) fn steps_present(self, path: &Path, known: usize) -> usize {
         let is_absent = |&step: &usize| {
             let parent = Kind::at(self.text, self.found.spans[path.nodes[step]].start as usize);

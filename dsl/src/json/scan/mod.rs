@@ -10,6 +10,8 @@ mod locate;
 mod marks;
 mod spelling;
 
+use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use document::Document;
@@ -93,10 +95,17 @@ impl Scanner {
     }
 }
 
-/// Checks a text in which no paths are wanted, and gives its value. A [`Scanner`] is faster on long ones.
+/// Checks a text in which no paths are wanted, and gives its value.
 pub fn validate(text: &[u8]) -> Result<Raw<'_>, ScanError> {
+    /// Below these lengths the kernel's set-up outweighs its speed, and above them its bitmaps should not be kept.
+    const KERNEL_BYTES: Range<usize> = 64..16 << 20;
+    thread_local! {
+        static SCANNER: RefCell<Scanner> = Scanner::new(Arc::default()).into();
+    }
     let root = root_span(text)?;
-    grammar::check(text, root.start as usize)?;
+    if !(KERNEL_BYTES.contains(&text.len()) && SCANNER.with_borrow_mut(|scanner| scanner.run_kernel(text, root))) {
+        grammar::check(text, root.start as usize)?;
+    }
     Ok(Raw::new(root.of(text)))
 }
 

@@ -111,7 +111,7 @@ fn each_fatal_frame_is_named() {
 
 /// The frame with another payload, under a right length and checksum.
 fn with_payload(frame: &[u8], payload: &[u8]) -> Vec<u8> {
-    let numbers = [payload.len() as u32, crc_fast::crc32_iso_hdlc(payload)].map(u32::to_be_bytes);
+    let numbers = [payload.len() as u32, crc32fast::hash(payload)].map(u32::to_be_bytes);
     [&frame[..8], numbers.as_flattened(), payload].concat()
 }
 

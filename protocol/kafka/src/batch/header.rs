@@ -1,8 +1,8 @@
 //! The 61 bytes in front of a batch's records, and its checksum.
 
 use bytes::{Buf, BufMut};
-use crc_fast::crc32_iscsi as crc32c;
 
+use super::checksum::{crc32c, extend, shift};
 use super::{Codec, Corrupt, PREFIX_BYTES};
 
 pub const HEADER_BYTES: usize = 61;
@@ -122,10 +122,7 @@ impl BatchHeader {
     }
 
     pub(super) fn with_checksum(mut self, payload: &[u8]) -> Self {
-        let mut digest = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi);
-        digest.update(&self.encode(payload.len())[ATTRIBUTES_AT..]);
-        digest.update(payload);
-        self.crc = digest.finalize() as u32;
+        self.crc = extend(crc32c(&self.encode(payload.len())[ATTRIBUTES_AT..]), payload);
         self
     }
 
@@ -169,35 +166,4 @@ impl BatchHeader {
         out.put_u32(self.record_count);
         bytes
     }
-}
-
-/// CRC-32C's polynomial, with x^0 in the top bit.
-const POLYNOMIAL: u32 = 0x82f6_3b78;
-
-/// x^(8 * 2^i) modulo the polynomial.
-const BYTE_POWERS: [u32; 32] = {
-    let mut powers = [1 << (31 - 8); 32];
-    let mut index = 1;
-    while index < powers.len() {
-        powers[index] = multiply(powers[index - 1], powers[index - 1]);
-        index += 1;
-    }
-    powers
-};
-
-const fn multiply(mut left: u32, mut right: u32) -> u32 {
-    let mut product = 0;
-    while left != 0 {
-        product ^= right & (left >> 31).wrapping_neg();
-        left <<= 1;
-        right = (right >> 1) ^ (POLYNOMIAL & (right & 1).wrapping_neg());
-    }
-    product
-}
-
-/// What a difference between two checksums becomes after the same `bytes` more bytes. `crc_fast::checksum_combine`
-/// gives the same, but squares matrices on every call, which costs more than reading a batch again.
-fn shift(difference: u32, bytes: usize) -> u32 {
-    let powers = BYTE_POWERS.iter().enumerate().filter(|(bit, _)| bytes >> bit & 1 == 1);
-    powers.fold(difference, |shifted, (_, &power)| multiply(power, shifted))
 }

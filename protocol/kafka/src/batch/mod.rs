@@ -1,6 +1,7 @@
 //! Record batches: the unit that Kafka stores, checks and compresses.
 
 mod builder;
+mod checksum;
 mod codec;
 mod compress;
 mod decoder;
@@ -17,6 +18,7 @@ mod tests;
 use bytes::{Buf, Bytes};
 
 pub use builder::{BatchBuilder, encode_body};
+pub use checksum::crc32c;
 pub use codec::Codec;
 pub use compress::Compressor;
 pub use decoder::{Decoder, Records};

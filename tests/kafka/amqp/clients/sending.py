@@ -76,7 +76,7 @@ def round_trip() -> None:
     receiver.link.close()
     sender.send_all(messages)
     back = [received.message for received in Receiver(client, "later").take(len(messages))]
-    for sent, got in zip(messages, back):
+    for sent, got in zip(messages, back, strict=True):
         assert (got.body, got.inferred) == (sent.body, sent.inferred), (sent, got)
     assert back[0].properties == SCALARS
     assert all(type(back[0].properties[name]) is type(value) for name, value in SCALARS.items())

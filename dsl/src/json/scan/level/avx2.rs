@@ -3,7 +3,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Bits, Job, Level, bitwise_operators, bytes_to_planes, carried_words, flipped_words, padded};
+use super::{Bits, Job, Level, bitwise_operators, bytes_to_planes, carried_words, flipped_words};
 
 pub(super) fn detect() -> Option<Level> {
     let is_present = is_x86_feature_detected!("avx2")
@@ -56,8 +56,7 @@ impl Bits for Vector {
 
     #[inline(always)]
     fn planes(text: &[u8]) -> [Self; 8] {
-        let mut spare = None;
-        let chunk = padded::<256>(text, &mut spare).as_ptr().cast::<__m128i>();
+        let chunk = text[..Self::BYTES].as_ptr().cast::<__m128i>();
         // SAFETY: see `Vector`; the chunk holds sixteen times 16 bytes.
         unsafe {
             // Shuffles stay within a half, so each half takes 128 bytes of the text.

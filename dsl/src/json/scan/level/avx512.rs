@@ -53,6 +53,7 @@ static PRESENT: [[u8; 128]; 8] = {
 
 impl Bits for Vector {
     const WORDS: usize = 8;
+    const PADS_TEXT: bool = true;
 
     #[inline(always)]
     fn planes(text: &[u8]) -> [Self; 8] {

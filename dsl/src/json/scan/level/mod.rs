@@ -46,7 +46,7 @@ impl Level {
 }
 
 /// Fills the last chunk. Closing brackets after a document break no rule that the lexer checks.
-const PADDING: u8 = b']';
+pub(super) const PADDING: u8 = b']';
 
 /// One bit for each byte of a chunk of text, as a little-endian integer in 64-bit words.
 ///
@@ -57,8 +57,10 @@ pub(super) trait Bits:
 {
     const WORDS: usize;
     const BYTES: usize = Self::WORDS * 64;
+    /// Whether `planes` takes a text that is shorter than a chunk.
+    const PADS_TEXT: bool = false;
 
-    /// Bit `n` of each of the first `BYTES` bytes, in the `n`th result. A shorter text is padded.
+    /// Bit `n` of each of the first `BYTES` bytes, in the `n`th result.
     fn planes(text: &[u8]) -> [Self; 8];
 
     fn splat(word: u64) -> Self;
@@ -94,16 +96,6 @@ pub(super) trait Bits:
             }
         }
     }
-}
-
-/// A chunk that is whole, or else a padded copy of it in `spare`.
-#[inline(always)]
-fn padded<'a, const BYTES: usize>(text: &'a [u8], spare: &'a mut Option<[u8; BYTES]>) -> &'a [u8; BYTES] {
-    text.first_chunk().unwrap_or_else(|| {
-        let copy = spare.insert([PADDING; BYTES]);
-        copy[..text.len()].copy_from_slice(text);
-        copy
-    })
 }
 
 /// One round of transposing eight rows: the upper `shift` bits of each group in a row change places with the lower

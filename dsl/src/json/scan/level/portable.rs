@@ -1,6 +1,6 @@
 //! 64 bytes at a time, in ordinary integers.
 
-use super::{Bits, Level, bytes_to_planes, exchange, padded};
+use super::{Bits, Level, bytes_to_planes, exchange};
 use crate::json::block::parity;
 
 pub(super) const LEVEL: Level = Level { name: "portable", speed: 1, run: |job| job.run::<u64>() };
@@ -11,7 +11,7 @@ impl Bits for u64 {
     #[inline(always)]
     fn planes(text: &[u8]) -> [Self; 8] {
         let mut rows = [0; 8];
-        for (row, bytes) in rows.iter_mut().zip(padded::<64>(text, &mut None).as_chunks().0) {
+        for (row, bytes) in rows.iter_mut().zip(text[..Self::BYTES].as_chunks().0) {
             *row = u64::from_le_bytes(*bytes);
         }
         exchange(&mut rows, 4, 32, 0x0000_0000_ffff_ffff);

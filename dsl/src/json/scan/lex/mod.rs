@@ -18,8 +18,11 @@ use self::sieve::Sieve;
 use self::stream::Planes;
 use self::strings::Strings;
 use self::structure::Structure;
-use super::level::Bits;
+use super::level::{Bits, PADDING};
 use super::marks::Marks;
+
+/// The largest chunk of a level that does not pad a text itself.
+const COPIED_BYTES_MAX: usize = 256;
 
 /// Gives false if the text is not JSON. It must begin with an opening bracket.
 ///
@@ -29,9 +32,14 @@ pub(super) fn lex<B: Bits, const IS_ONE_CHUNK: bool>(text: &[u8], probes: Option
     let (mut encoding, mut strings, mut structure) = (Encoding::new(), Strings::new(), Structure::new());
     let (mut scalars, mut sieve) = (Scalars::new(), Sieve::new());
     let mut faults = B::splat(0);
+    // Copied ahead of its turn, since a load that closely follows the copy stalls.
+    let (whole_bytes, mut tail) = (text.len() / B::BYTES * B::BYTES, [PADDING; COPIED_BYTES_MAX]);
+    if !B::PADS_TEXT {
+        tail[..text.len() - whole_bytes].copy_from_slice(&text[whole_bytes..]);
+    }
     let mut start = 0;
     loop {
-        let bytes = Planes(B::planes(&text[start..]));
+        let bytes = Planes(B::planes(if B::PADS_TEXT || start < whole_bytes { &text[start..] } else { &tail }));
         let quoted = strings.find(&bytes);
         faults = faults | quoted.faults | encoding.faults(&bytes);
         marks.name_starts.write(start, (quoted.quotes & quoted.inside) | quoted.backslashes);

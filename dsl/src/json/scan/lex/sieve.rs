@@ -8,12 +8,11 @@ use crate::json::scan::level::Bits;
 /// Past this many, testing each costs more than looking at every member.
 const PROBES_MAX: usize = 24;
 
-/// A name's length and the low four bits of its last byte.
+/// A name's length and the low five bits of its last byte, which tell the letters apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::json::scan) struct Probe {
     length: u64,
-    /// All ones where the bit is clear.
-    flips: [u64; 4],
+    last: usize,
 }
 
 impl Probe {
@@ -26,8 +25,7 @@ impl Probe {
     }
 
     fn new(name: &[u8]) -> Self {
-        let last = u64::from(*name.last().unwrap_or(&b'"'));
-        Self { length: name.len() as u64, flips: [0, 1, 2, 3].map(|bit| (last >> bit & 1).wrapping_sub(1)) }
+        Self { length: name.len() as u64, last: usize::from(name.last().unwrap_or(&b'"') % 32) }
     }
 }
 
@@ -49,12 +47,12 @@ impl<B: Bits> Sieve<B> {
         let Some(probes) = probes else { return colons };
         let opening_quotes = self.opening_quote.feed(quoted.quotes & quoted.inside);
         let mut last_bytes = B::splat(0);
-        for probe in probes {
-            let mut fits = opening_quotes.plus(probe.length);
-            for bit in 0..4 {
-                fits = fits & (bytes.0[bit] ^ B::splat(probe.flips[bit]));
-            }
-            last_bytes = last_bytes | fits;
+        let low = [bytes.like(0, 3), bytes.like(1, 3), bytes.like(2, 3), bytes.like(3, 3)];
+        let middle = [bytes.like(0, 12), bytes.like(4, 12), bytes.like(8, 12), bytes.like(12, 12)];
+        let high = [bytes.like(0, 16), bytes.like(16, 16)];
+        for &Probe { length, last } in probes {
+            let fits = low[last % 4] & middle[last / 4 % 4] & high[last / 16 % 2];
+            last_bytes = last_bytes | (opening_quotes.plus(length) & fits);
         }
         colons & !self.unwanted.next(quoted.quotes & !(self.last_byte.next(last_bytes) | quoted.escaped_ends))
     }

@@ -65,9 +65,13 @@ impl<B: Bits> Strings<B> {
         let letters =
             bytes.is(b'b') | bytes.is(b'f') | bytes.is(b'n') | bytes.is(b'r') | bytes.is(b't') | bytes.is(b'u');
         let unicode = self.unicode_escape.feed(escaped & bytes.is(b'u'));
+        let faults = escaped & !(punctuation | letters);
+        if !unicode.any_near() {
+            return faults;
+        }
         let code = unicode.plus(1) | unicode.plus(2) | unicode.plus(3) | unicode.plus(4);
         // `@` to `G` in either case, less the first and the last.
         let hex_letters = bytes.like(b'@', 0xd8) & !bytes.like(0, 7) & !bytes.like(7, 7);
-        (escaped & !(punctuation | letters)) | (code & !(bytes.digit() | hex_letters))
+        faults | (code & !(bytes.digit() | hex_letters))
     }
 }

@@ -1,6 +1,8 @@
 //! Compresses to an LZ4 frame.
 
 #[cfg(target_arch = "x86_64")]
+mod lanes;
+#[cfg(target_arch = "x86_64")]
 mod matcher;
 #[cfg(target_arch = "x86_64")]
 mod sequences;
@@ -19,9 +21,6 @@ const DESCRIPTORS: [(usize, [u8; 3]); 4] = [
     (1 << 20, [0x60, 0x60, 0x51]),
     (4 << 20, [0x60, 0x70, 0x73]),
 ];
-
-/// The matcher writes a little beyond the end of its output.
-const OVERRUN_BYTES: usize = 64;
 
 pub struct Lz4 {
     table: CompressTable,
@@ -54,7 +53,7 @@ impl Lz4 {
         start[4..7].copy_from_slice(&descriptor);
         let mut len = 7;
         for block in records.chunks(block_bytes) {
-            let out = room(out, len + 4 + get_maximum_output_size(block.len()) + OVERRUN_BYTES);
+            let out = room(out, len + 4 + get_maximum_output_size(block.len()));
             let (length_word, data) = out[len..].split_at_mut(4);
             let compressed = self.block(block, data);
             self.last_ratio = block.len() / compressed;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use weir_kafka::batch::RecordView;
 
-use crate::memory::Pool;
+use crate::memory::{Buffer, Pool};
 
 /// One unsettled record keeps its whole page, so pages are small.
 const PAGE_BYTES: usize = 64 << 10;
@@ -32,30 +32,39 @@ impl Page {
 
 #[derive(Default)]
 pub struct PageBuilder {
-    bodies: Vec<u8>,
+    bodies: Option<Buffer>,
     slots: Vec<Slot>,
 }
 
 impl PageBuilder {
-    /// Says whether the page is full.
+    fn filled(&self) -> usize {
+        self.slots.last().map_or(0, |slot| slot.body.end)
+    }
+
+    /// Whether the page has room for the record. Its buffer stands for the slots too, which outweigh small records.
     #[inline]
-    pub fn push(&mut self, record: &RecordView<'_>) -> bool {
-        let start = self.bodies.len();
-        self.bodies.extend_from_slice(record.body);
-        self.slots.push(Slot { offset: record.offset, timestamp: record.timestamp, body: start..self.bodies.len() });
-        self.bodies.len() + size_of_val(&*self.slots) >= PAGE_BYTES
+    pub fn takes(&self, record: &RecordView<'_>) -> bool {
+        let bytes = self.filled() + record.body.len() + (self.slots.len() + 1) * size_of::<Slot>();
+        self.bodies.as_ref().is_none_or(|bodies| bytes <= bodies.len())
+    }
+
+    #[inline]
+    pub fn push(&mut self, record: &RecordView<'_>, pool: &Pool) {
+        let body = self.filled()..self.filled() + record.body.len();
+        let bodies = self.bodies.get_or_insert_with(|| pool.take(PAGE_BYTES.max(body.end + size_of::<Slot>())));
+        bodies[body.clone()].copy_from_slice(record.body);
+        self.slots.push(Slot { offset: record.offset, timestamp: record.timestamp, body });
     }
 
     pub fn finish(&mut self, pool: &Pool) -> Option<Rc<Page>> {
-        if self.slots.is_empty() {
-            return None;
+        let (mut bodies, filled) = (self.bodies.take()?, self.filled());
+        let needed = filled + size_of_val(&*self.slots);
+        // A trickle of records must not take a whole page each.
+        if needed < bodies.len() / 4 * 3 {
+            let larger = std::mem::replace(&mut bodies, pool.take(needed));
+            bodies[..filled].copy_from_slice(&larger[..filled]);
         }
-        // The buffer is taken large enough to stand for the slots too, which outweigh small records.
-        let mut bodies = pool.take(self.bodies.len() + size_of_val(&*self.slots));
-        bodies.truncate(self.bodies.len());
-        bodies.copy_from_slice(&self.bodies);
-        self.bodies.clear();
-        self.bodies.shrink_to(2 * PAGE_BYTES);
+        bodies.truncate(filled);
         Some(Rc::new(Page { bodies: bodies.freeze(), slots: self.slots.drain(..).collect() }))
     }
 }

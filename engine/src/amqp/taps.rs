@@ -159,14 +159,20 @@ impl Taps {
                 while let Some(mut records) = self.decoder.next_records()? {
                     while let Some(record) = records.next_record()? {
                         expanded_bytes += record.body.len();
-                        if record.offset < chunk.from || !self.builder.push(&record) {
+                        if record.offset < chunk.from {
                             continue;
                         }
-                        stretch.pages.extend(self.builder.finish(&self.share.pool));
-                        if expanded_bytes >= EXPANDED_BYTES_MAX || self.share.is_full() {
-                            stretch.end = Position { offset: record.offset + 1, ..chunk.end };
-                            return Ok((stretch, true));
+                        if !self.builder.takes(&record) {
+                            stretch.pages.extend(self.builder.finish(&self.share.pool));
+                            if expanded_bytes >= EXPANDED_BYTES_MAX || self.share.is_full() {
+                                // At the first record of a chunk, it ends with the chunk before.
+                                if record.offset > chunk.from {
+                                    stretch.end = Position { offset: record.offset, ..chunk.end };
+                                }
+                                return Ok((stretch, true));
+                            }
                         }
+                        self.builder.push(&record, &self.share.pool);
                     }
                 }
             }

@@ -23,7 +23,7 @@ fn queue() -> Consumer {
     for offset in 0..RECORDS {
         let key = key_of(offset).map(i64::to_be_bytes);
         encode_body(&mut body, key.as_ref().map(|key| &key[..]), Some(b""), std::iter::empty());
-        builder.push(&RecordView::from_body(offset, 0, &body).unwrap());
+        builder.push(&RecordView::from_body(offset, 0, &body).unwrap(), &Pool::new(0));
     }
     let stretch =
         Stretch { from: 0, end: Position::at(RECORDS), pages: builder.finish(&Pool::new(0)).into_iter().collect() };

@@ -72,7 +72,7 @@ pub type Entry<'a> = (Value<'a>, Value<'a>, &'a [u8]);
 
 impl<'a> Items<'a> {
     /// The next member of a list or map. A list of fields may end early, so past the end all are null.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Result<Value<'a>, Malformed> {
         let Some(left) = self.count.checked_sub(1) else { return Ok(Value::Null) };
         self.count = left;

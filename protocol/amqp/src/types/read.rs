@@ -72,16 +72,32 @@ pub fn split<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], Malformed> {
 }
 
 /// Takes one value. The members of a compound are read only when they are asked for.
-#[inline]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn take<'a>(bytes: &mut &'a [u8]) -> Result<Value<'a>, Malformed> {
+    // With a constant for its code, each of the commonest kinds is a few instructions and no call.
     match take_byte(bytes)? {
-        DESCRIBED => Ok(Value::Described(take_descriptor(bytes)?, split(bytes)?)),
+        0x40 => decode(0x40, bytes),
+        0x42 => decode(0x42, bytes),
+        0x43 => decode(0x43, bytes),
+        0x70 => decode(0x70, bytes),
+        0xa0 => decode(0xa0, bytes),
+        DESCRIBED => take_described(bytes),
         code => take_as(code, bytes),
     }
 }
 
 #[inline]
+fn take_described<'a>(bytes: &mut &'a [u8]) -> Result<Value<'a>, Malformed> {
+    Ok(Value::Described(take_descriptor(bytes)?, split(bytes)?))
+}
+
+#[inline(never)]
 pub(super) fn take_as<'a>(code: u8, bytes: &mut &'a [u8]) -> Result<Value<'a>, Malformed> {
+    decode(code, bytes)
+}
+
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn decode<'a>(code: u8, bytes: &mut &'a [u8]) -> Result<Value<'a>, Malformed> {
     let content = &mut take_content(code, bytes)?;
     let text = |content| std::str::from_utf8(content).map_err(|_| Malformed::Text);
     let items = |mut bytes| Ok(Items { count: take_size(code, &mut bytes)?, bytes });

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use weir_dsl::udf::{Guest, Udf, World};
+use weir_dsl::udf::{Guest, Limits, Udf, World};
 
 use crate::UdfWorld;
 use crate::error::code;
@@ -32,7 +32,8 @@ pub fn build(file: &FileKeys, reader: &mut Reader) -> Vec<Arc<Udf>> {
             None => None,
         };
         let pinned = keys.filter(|_| all.len() <= UDFS_MAX).and_then(|keys| Some((keys, read_pinned(keys, reader)?)));
-        let guest = pinned.zip(world).and_then(|((keys, bytes), world)| compile(&bytes, world, keys, reader));
+        let guest =
+            pinned.zip(world).and_then(|((keys, bytes), world)| compile(&bytes, world, limits(keys)?, keys, reader));
         Arc::new(Udf::new(&entry.name, world.unwrap_or(World::Value), guest))
     });
     declare.collect()
@@ -65,16 +66,19 @@ fn within(root: &Path, path: &str) -> io::Result<PathBuf> {
     if path.starts_with(root) { Ok(path) } else { Err(io::Error::other("it lies outside `root`")) }
 }
 
-#[cfg(feature = "wasm")]
-fn compile(bytes: &[u8], world: World, keys: &UdfKeys, reader: &mut Reader) -> Option<Box<dyn Guest>> {
-    let limits = weir_dsl::udf::Limits {
+fn limits(keys: &UdfKeys) -> Option<Limits> {
+    Some(Limits {
         time: keys.timeout.get()?.0,
         memory_bytes: keys.memory.get()?.0 as usize,
         stack_bytes: keys.stack.get()?.0 as usize,
         table_elements: keys.table_elements.value?.0 as usize,
         input_bytes: keys.max_input.get()?.0 as usize,
         output_bytes: keys.max_output.get()?.0 as usize,
-    };
+    })
+}
+
+#[cfg(feature = "wasm")]
+fn compile(bytes: &[u8], world: World, limits: Limits, keys: &UdfKeys, reader: &mut Reader) -> Option<Box<dyn Guest>> {
     match weir_wasm::Function::compile(bytes, world, limits) {
         Ok(function) => Some(Box::new(function)),
         Err(unfit) => reader.refuse(code::VALUE, keys.path.span(), format!("this file {}", unfit.problem), unfit.fix),
@@ -82,7 +86,7 @@ fn compile(bytes: &[u8], world: World, keys: &UdfKeys, reader: &mut Reader) -> O
 }
 
 #[cfg(not(feature = "wasm"))]
-fn compile(_: &[u8], _: World, keys: &UdfKeys, reader: &mut Reader) -> Option<Box<dyn Guest>> {
+fn compile(_: &[u8], _: World, _: Limits, keys: &UdfKeys, reader: &mut Reader) -> Option<Box<dyn Guest>> {
     let message = "this build of Weir cannot run WebAssembly";
     reader.refuse(code::CONFLICT, keys.path.span(), message, "build it with the Cargo feature `wasm`")
 }

@@ -74,6 +74,8 @@ impl Client {
     /// Creates a topic that keeps and accepts any timestamp. `false` means that someone else just did.
     pub async fn create_topic(&self, topic: &NewTopic<'_>) -> Result<bool, ClientError> {
         let (limits, default_replicas) = self.try_topic(topic).await?;
+        // The brokers that are up now.
+        self.refresh(Some(&[])).await?;
         let replicas = default_replicas.max(self.view().brokers.len().min(REPLICAS_MIN) as i16);
         let result = self.ask_to_create(topic, limits, replicas, false).await?;
         self.check_creation(&result).map(|()| result.error_code == 0)

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use weir_kafka::TopicPartition;
 
 use crate::alarm::Alarm;
 use crate::checkpoint::{Authority, Checkpoint, WindowMark};
 use crate::client::{Client, ClientError, Member, Trouble};
+
+/// How long after an unanswered commit all positions are sent again.
+const REPEAT_DELAY: Duration = Duration::from_secs(30);
 
 pub struct Committer {
     client: Rc<Client>,
@@ -17,12 +20,22 @@ pub struct Committer {
     /// Each owned partition's latest position, and whether the group has it.
     positions: BTreeMap<TopicPartition, (Checkpoint, bool)>,
     in_flight: Option<Vec<(TopicPartition, Checkpoint)>>,
+    /// A commit that was given up may yet arrive, behind a later one, and an idle partition would stay set back.
+    repeat_at: Option<Instant>,
     pub trouble: Trouble,
 }
 
 impl Committer {
     pub fn new(client: Rc<Client>, group: String, kept_in: Authority) -> Self {
-        Self { client, group, kept_in, positions: BTreeMap::new(), in_flight: None, trouble: Trouble::default() }
+        Self {
+            client,
+            group,
+            kept_in,
+            positions: BTreeMap::new(),
+            in_flight: None,
+            repeat_at: None,
+            trouble: Trouble::default(),
+        }
     }
 
     pub fn offer(&mut self, partition: &TopicPartition, checkpoint: Checkpoint) {
@@ -66,6 +79,9 @@ impl Committer {
         now: Instant,
         alarm: &mut Alarm,
     ) -> Option<impl Future<Output = Result<(), ClientError>> + use<>> {
+        if self.repeat_at.take_if(|at| *at <= now).is_some() {
+            self.positions.values_mut().for_each(|(_, is_committed)| *is_committed = false);
+        }
         let changed = self.positions.iter().filter(|(_, (_, is_committed))| !is_committed);
         let changed: Vec<_> =
             changed.map(|(partition, (checkpoint, _))| (partition.clone(), checkpoint.clone())).collect();
@@ -93,6 +109,9 @@ impl Committer {
     pub fn handle_result(&mut self, result: Result<(), ClientError>) {
         let sent = self.in_flight.take().unwrap_or_default();
         if let Err(error) = result {
+            if error.code().is_none() {
+                self.repeat_at = Some(self.client.host.now() + REPEAT_DELAY);
+            }
             return self.trouble.note(&self.client, error);
         }
         self.trouble.clear();

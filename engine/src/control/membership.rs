@@ -28,6 +28,11 @@ const HEARTBEAT_GAP_MAX: Duration = Duration::from_secs(1);
 /// Members rejoin at once, and drain afterwards, so this only bounds the wait for one that has hung.
 const REBALANCE_TIMEOUT_MIN: Duration = Duration::from_secs(30);
 
+/// How often a rebalance is asked for while the assignor sees fewer partitions than we do, and so leaves some unread.
+const SHORTFALL_GAP: Duration = Duration::from_secs(15);
+/// How often a static member that has never been confirmed joins anew when it is told that it is fenced.
+const FENCINGS_DOUBTED_MAX: u32 = 3;
+
 /// This instance's place in the group. It outlasts a reload.
 pub struct Seat {
     pub member: Member,
@@ -88,6 +93,7 @@ impl Membership {
     pub async fn run(self, mut rejoins: UnboundedReceiver<()>) {
         let gap = HEARTBEAT_GAP_MAX.min(self.terms.session_timeout / 4);
         let (mut trouble, mut must_join, mut doubted_count) = (Trouble::default(), true, None);
+        let (mut short_since, mut fencings) = (None, 0);
         loop {
             while rejoins.try_recv().is_ok() {
                 must_join = true;
@@ -103,6 +109,9 @@ impl Membership {
                     doubted_count.take_if(|_| assignors_count == Some(count));
                     must_join = assignors_count.is_some_and(|seen| seen != count)
                         && doubted_count.replace(count) != Some(count);
+                    let now = self.client.host.now();
+                    short_since = assignors_count.map_or(short_since, |seen| (seen < count).then_some(now));
+                    must_join |= short_since.is_some_and(|since| now >= since + SHORTFALL_GAP);
                     must_join |= self.client.host.timeout(gap, rejoins.next()).await.is_some();
                     continue;
                 }
@@ -116,7 +125,16 @@ impl Membership {
                     self.lose_seat(error.code() == Some(Code::UNKNOWN_MEMBER_ID));
                     must_join = true;
                 }
-                _ if error.is_fatal() => return self.tell(GroupEvent::Failed(error)),
+                // A coordinator that moves before the first sync forgets us, and knows only the process that we replace.
+                Some(Code::FENCED_INSTANCE_ID)
+                    if self.seat.borrow().confirmed.is_none() && fencings < FENCINGS_DOUBTED_MAX =>
+                {
+                    self.lose_seat(true);
+                    (must_join, fencings) = (true, fencings + 1);
+                }
+                code if error.is_fatal() || code == Some(Code::FENCED_INSTANCE_ID) => {
+                    return self.tell(GroupEvent::Failed(error));
+                }
                 _ => {
                     trouble.note(&self.client, error);
                     self.seat.borrow_mut().outage = Outage::of(Subject::Offsets, &trouble);

@@ -66,14 +66,16 @@ impl Code {
 
     pub fn class(self) -> Class {
         match self.0 {
-            3 | 5 | 6 | 8 | 9 | 13 | 41 | 56 | 72 | 74 | 100 | 103 | 129 => Class::Refresh,
+            // Too few brokers for a new topic's replicas (38) mostly means that one is down.
+            3 | 5 | 6 | 8 | 9 | 13 | 38 | 41 | 56 | 72 | 74 | 100 | 103 | 129 => Class::Refresh,
             15 | 16 => Class::Rediscover,
             10 | 18 | 32 | 76 | 87 => Class::Reshape,
             45 | 59 => Class::Sequence,
-            22 | 25 | 27 | 69 | 79 | 110 | 113 => Class::Membership,
+            // A commit that was sent under our own last member id gets 82 too, so only the membership can judge that.
+            22 | 25 | 27 | 69 | 79 | 82 | 110 | 113 => Class::Membership,
             47 | 48 | 49 | 90 | 120 => Class::Fenced,
             29 | 30 | 31 | 33 | 34 | 53 | 58 => Class::Access,
-            12 | 17 | 21 | 23 | 24 | 26 | 28 | 35 | 37..=40 | 42..=44 | 50 | 81 | 82 | 111 | 112 => Class::Invalid,
+            12 | 17 | 21 | 23 | 24 | 26 | 28 | 35 | 37 | 39 | 40 | 42..=44 | 50 | 81 | 111 | 112 => Class::Invalid,
             _ => Class::Retry,
         }
     }

@@ -191,3 +191,16 @@ fn event_hubs_serves_as_source_and_as_target() {
         for_seeds(4, || copy_between(source, target, false));
     }
 }
+
+#[test]
+fn a_topic_is_created_although_a_broker_was_missing_at_the_first_try() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(any_clusters());
+        let refused =
+            once(&world.source, ApiKey::CreateTopics, |_| Verdict::refuse(ResponseError::InvalidReplicationFactor));
+        world.write_to_all(3);
+        world.start();
+        world.finish().await;
+        assert_eq!(refused.get(), 1);
+    });
+}

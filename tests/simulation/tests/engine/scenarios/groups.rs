@@ -1,11 +1,12 @@
 //! Membership and committed offsets.
 
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
 use weir_simulation::kafka::Verdict;
 use weir_simulation::runtime::{between, for_seeds, millis, random_stream, seconds, sleep};
 use weir_simulation::world::{PIPELINE, Setup, World};
 
-use super::{SEEDS, any_clusters, once, pick, source};
+use super::{SEEDS, any_clusters, count, once, pick, source};
 
 async fn write_for_a_while(world: &World) {
     for _ in 0..20 {
@@ -115,5 +116,50 @@ fn an_idle_partition_keeps_its_offset_past_the_retention_of_offsets() {
         sleep(seconds(90)).await;
         world.source.state().expire_offsets(seconds(60));
         assert_eq!(world.source.state().committed_offset(PIPELINE, &source(0)), Some(3));
+    });
+}
+
+#[test]
+fn a_static_member_outlives_a_fencing_that_is_meant_for_no_live_process() {
+    for api in [ApiKey::SyncGroup, ApiKey::OffsetCommit] {
+        for_seeds(SEEDS, || async move {
+            let world = World::new(Setup { static_members: true, ..any_clusters() });
+            let fenced = once(&world.source, api, |_| Verdict::refuse(ResponseError::FencedInstanceId));
+            world.write_to_all(3);
+            let instance = world.start();
+            world.settle().await;
+            assert!(fenced.get() == 1 && instance.is_running());
+        });
+    }
+}
+
+#[test]
+fn partitions_that_the_assignor_did_not_see_are_asked_for_until_they_come() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(any_clusters());
+        let (joins, syncs) = (count(&world.source, ApiKey::JoinGroup), count(&world.source, ApiKey::SyncGroup));
+        world.source.intercept(move |call| {
+            let is_blind = call.api == ApiKey::Metadata && joins.get() > 0 && syncs.get() < 3;
+            is_blind.then(|| Verdict::refuse(ResponseError::LeaderNotAvailable))
+        });
+        world.write_to_all(3);
+        world.start();
+        world.finish().await;
+    });
+}
+
+#[test]
+fn a_commit_that_arrives_behind_a_later_one_is_made_good() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(Setup { partitions: 1, ..any_clusters() });
+        world.write(0, 1);
+        world.start();
+        world.settle().await;
+        world.checker().disturb();
+        once(&world.source, ApiKey::OffsetCommit, |_| Verdict::hold(sleep(seconds(10))));
+        write_for_a_while(&world).await;
+        world.until("the later commit", || world.lag().is_none()).await;
+        world.until("the late one", || world.lag().is_some()).await;
+        world.finish().await;
     });
 }

@@ -121,6 +121,14 @@ impl Transactor {
         let _ = init(client, &self.id, Some(self.identity)).await;
     }
 
+    /// Aborts an empty transaction that includes `group`. Before Kafka 3.7, offsets that arrive after their transaction
+    /// has ended stay pending, and block every read of them, until a marker of the same producer follows.
+    pub async fn clear_pending_offsets(&self, client: &Client, group: &str) {
+        if self.adds_partitions() && self.add_group(client, group).await.is_ok() {
+            self.give_up(client).await;
+        }
+    }
+
     async fn insist<T>(
         &mut self,
         client: &Client,

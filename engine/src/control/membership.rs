@@ -30,7 +30,7 @@ const REBALANCE_TIMEOUT_MIN: Duration = Duration::from_secs(30);
 
 /// How often a rebalance is asked for while the assignor sees fewer partitions than we do, and so leaves some unread.
 const SHORTFALL_GAP: Duration = Duration::from_secs(15);
-/// How often a static member that has never been confirmed joins anew when it is told that it is fenced.
+/// How often a static member joins anew when it is told that it is fenced, and has reason to doubt that.
 const FENCINGS_DOUBTED_MAX: u32 = 3;
 
 /// This instance's place in the group. It outlasts a reload.
@@ -93,7 +93,7 @@ impl Membership {
     pub async fn run(self, mut rejoins: UnboundedReceiver<()>) {
         let gap = HEARTBEAT_GAP_MAX.min(self.terms.session_timeout / 4);
         let (mut trouble, mut must_join, mut doubted_count) = (Trouble::default(), true, None);
-        let (mut short_since, mut fencings) = (None, 0);
+        let (mut short_since, mut fencings, mut has_stray_join) = (None, 0, false);
         loop {
             while rejoins.try_recv().is_ok() {
                 must_join = true;
@@ -117,6 +117,8 @@ impl Membership {
                 }
                 Err(error) => error,
             };
+            let is_unconfirmed = self.seat.borrow().confirmed.is_none();
+            has_stray_join |= error.code().is_none() && self.seat.borrow().member.id.is_empty();
             match error.code() {
                 Some(Code::REBALANCE_IN_PROGRESS | Code::MEMBER_ID_REQUIRED) => must_join = true,
                 // While syncing, this only means that another rebalance has begun, which saw our claims too.
@@ -126,8 +128,9 @@ impl Membership {
                     must_join = true;
                 }
                 // A coordinator that moves before the first sync forgets us, and knows only the process that we replace.
+                // And a first join of our own that was given up fences us if it arrives after all.
                 Some(Code::FENCED_INSTANCE_ID)
-                    if self.seat.borrow().confirmed.is_none() && fencings < FENCINGS_DOUBTED_MAX =>
+                    if (is_unconfirmed || has_stray_join) && fencings < FENCINGS_DOUBTED_MAX =>
                 {
                     self.lose_seat(true);
                     (must_join, fencings) = (true, fencings + 1);

@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use uuid::Uuid;
-use weir_kafka::TopicPartition;
+use weir_kafka::{Code, TopicPartition};
 
 use super::crew::best_move;
 use super::session::{Outcome, Session};
@@ -262,7 +262,14 @@ async fn take(plan: Arc<Plan>, clients: Clients, requests: Vec<(UnitKey, Grant)>
         return Ok(grants);
     }
     let partitions: Vec<_> = grants.iter().flat_map(|grant| &grant.lanes).map(|lane| lane.partition.clone()).collect();
-    let mut stored = stored_positions(&plan, &clients, &partitions).await?;
+    let stored = stored_positions(&plan, &clients, &partitions).await;
+    if stored.as_ref().is_err_and(|error| error.code() == Some(Code::UNSTABLE_OFFSET_COMMIT))
+        && let Some(cluster) = plan.transaction_cluster().filter(|_| plan.checkpoint_cluster().is_none())
+    {
+        let transactors = grants.iter().flat_map(|grant| &grant.transactor);
+        join_all(transactors.map(|one| one.clear_pending_offsets(&clients[cluster], &plan.pipeline.name))).await;
+    }
+    let mut stored = stored?;
     if let Some(cluster) = plan.transaction_cluster() {
         let former = former_shards(&plan, &stored);
         let ids: Vec<_> = former.into_iter().map(|shard| transactional_id(&plan.pipeline.name, shard)).collect();

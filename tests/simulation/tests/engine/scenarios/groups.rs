@@ -163,3 +163,19 @@ fn a_commit_that_arrives_behind_a_later_one_is_made_good() {
         world.finish().await;
     });
 }
+
+#[test]
+fn a_static_member_outlives_its_own_first_join_arriving_late() {
+    for_seeds(SEEDS, async || {
+        let world = World::new(Setup { static_members: true, ..any_clusters() });
+        world.checker().disturb();
+        let late = once(&world.source, ApiKey::JoinGroup, |_| Verdict::hold(sleep(seconds(10))));
+        let instance = world.start();
+        world.until("the first join", || late.get() == 1).await;
+        world.network.reset(instance.name());
+        sleep(seconds(20)).await;
+        world.write_to_all(3);
+        world.settle().await;
+        assert!(instance.is_running());
+    });
+}

@@ -168,3 +168,22 @@ fn a_request_that_arrives_after_its_own_retry_tears_no_later_transaction() {
         world.until("no transaction is left hanging", has_six).await;
     });
 }
+
+#[test]
+fn offsets_that_arrive_after_their_transaction_do_not_block_the_next_owner() {
+    for_seeds(SEEDS, async || {
+        let setup =
+            Setup { source: Profile::Kafka2_8, target: None, exactly_once: true, partitions: 1, ..Setup::default() };
+        let world = World::new(setup);
+        let late = once(&world.source, ApiKey::TxnOffsetCommit, |_| Verdict::hold(sleep(seconds(10))));
+        world.write(0, 3);
+        let first = world.start();
+        world.settle().await;
+        sleep(seconds(15)).await;
+        first.crash();
+        world.write(0, 3);
+        world.start();
+        world.finish().await;
+        assert_eq!(late.get(), 1);
+    });
+}

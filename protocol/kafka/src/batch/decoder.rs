@@ -112,7 +112,6 @@ impl<'a> Records<'a> {
     pub fn next_record(&mut self) -> Result<Option<RecordView<'a>>, Corrupt> {
         let cursor = &mut *self.cursor;
         let Some((record, rest)) = split_record(&self.bytes[cursor.at..])? else { return Ok(None) };
-        prefetch_around(rest, 2 * record.len());
         let record = RecordView::parse(record, &cursor.header).ok_or(Corrupt::Record)?;
         if !(cursor.offset_min..cursor.header.next_offset()).contains(&record.offset) {
             return Err(Corrupt::Offsets);
@@ -122,20 +121,6 @@ impl<'a> Records<'a> {
         cursor.at = self.bytes.len() - rest.len();
         Ok(Some(record))
     }
-}
-
-/// The processor cannot foresee a walk that hops over values, but a record is mostly about as long as the last.
-#[inline(always)]
-#[allow(unsafe_code)]
-fn prefetch_around(bytes: &[u8], at: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for line in [-64, 0, 64] {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch of any address is harmless.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(at).wrapping_offset(line).cast()) }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (bytes, at);
 }
 
 type RecordAndRest<'a> = (&'a [u8], &'a [u8]);

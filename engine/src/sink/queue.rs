@@ -15,7 +15,8 @@ use crate::lane::{Manifest, Ticket};
 
 /// With a backlog, a batch is worth a request of its own from this size on.
 const WORTHWHILE_BYTES: usize = 96 << 10;
-/// How long records wait for company while more are on their way, and while only an answer is.
+/// How long records wait for company while more are on their way, and while only answers are. One unanswered batch is
+/// no reason to wait: at a light load there nearly always is one.
 const LINGER_BEHIND: Duration = Duration::from_millis(20);
 const LINGER_IN_FLIGHT: Duration = Duration::from_millis(2);
 
@@ -92,7 +93,7 @@ impl Queue {
         let linger = match pace {
             _ if open.bytes() >= WORTHWHILE_BYTES => Duration::ZERO,
             Pace::Behind => LINGER_BEHIND,
-            Pace::CaughtUp if self.sealed.in_flight() > 0 => LINGER_IN_FLIGHT,
+            Pace::CaughtUp if self.sealed.in_flight() > 1 => LINGER_IN_FLIGHT,
             Pace::CaughtUp | Pace::Flush => Duration::ZERO,
         };
         let due = open.opened + linger;

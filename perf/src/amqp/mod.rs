@@ -1,4 +1,4 @@
-//! `cargo perf --amqp`: the AMQP listener beside a hand-written bridge. docs/AMQP.md gives the method.
+//! `cargo perf --amqp`: the AMQP listener beside a hand-written bridge. docs/PERFORMANCE.md gives the method.
 
 mod client;
 

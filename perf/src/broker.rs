@@ -52,6 +52,7 @@ impl Broker {
         let certificate = scratch.join("certificate.pem");
         let mut options = Options::default()
             .full_speed()
+            .temporary_in(tempfile::env::temp_dir())
             .listener(Listener::new("SLOW", "PLAINTEXT").advertised_ports([slow_port.number()]))
             // The kernel sizes socket buffers better than Kafka's fixed 100 KiB.
             .property("socket.send.buffer.bytes", -1)

@@ -15,6 +15,7 @@ mod plan;
 mod program;
 mod record;
 mod source;
+mod switch;
 mod syntax;
 mod topic;
 mod types;

@@ -66,4 +66,6 @@ pub struct Output<'a> {
     pub timestamp: i64,
     /// Key, value, headers and timestamp are all the source's.
     pub untouched: bool,
+    /// The value, if there is one, is known to be valid JSON. False says nothing.
+    pub is_json: bool,
 }

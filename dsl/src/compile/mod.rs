@@ -18,6 +18,7 @@ use self::tree::{Constant, Node, Route, Topic, When};
 use crate::diagnostic::excerpt;
 use crate::json::{PathId, Paths, Step};
 use crate::limits::{MISTAKES_MAX, RULE_BYTES_MAX};
+use crate::switch::mark_cases;
 use crate::syntax::ast::{Action, TopicPiece};
 use crate::syntax::{parse_topic, parse_transform, parse_when};
 use crate::{Diagnostic, Part, Program, RouteText, RuleDiagnostic, Settings, Severity, TopicSource, check, code};
@@ -49,7 +50,7 @@ struct Compiler<'a> {
 
 pub fn program(texts: &[RouteText], settings: &Settings) -> Result<Program, Vec<RuleDiagnostic>> {
     let mut compiler = Compiler { settings: *settings, ..Compiler::default() };
-    let routes = texts.iter().enumerate().map(|(index, text)| compiler.route(index, text)).collect();
+    let mut routes: Vec<_> = texts.iter().enumerate().map(|(index, text)| compiler.route(index, text)).collect();
     let Compiler { value_paths: [checked, trusted], key_paths, regexes, mut reported, .. } = compiler;
     reported.sort_by_key(|report| {
         (report.route, report.part, report.diagnostic.labels.first().map(|label| label.span.start))
@@ -57,8 +58,9 @@ pub fn program(texts: &[RouteText], settings: &Settings) -> Result<Program, Vec<
     if reported.iter().any(|report| report.diagnostic.severity == Severity::Error) {
         return Err(reported);
     }
+    mark_cases(&mut routes);
     Ok(Program {
-        routes,
+        routes: routes.into(),
         widened_plans: Vec::new(),
         checked_paths: Arc::new(checked),
         trusted_paths: Arc::new(trusted),
@@ -103,7 +105,7 @@ impl Compiler<'_> {
 
         let plan = needs::plan(text, condition.as_ref(), &written, &pieces);
         let (marks, metrics, is_trusting) = (take(&mut self.marks), Vec::new(), self.is_trusting);
-        let mut route = Route { when, statements, sites, marks, topic, is_trusting, plan, metrics };
+        let mut route = Route { when, case: None, statements, sites, marks, topic, is_trusting, plan, metrics };
         self.aggregate(index, text, &mut route);
         [route.plan.lookups, route.plan.puts] =
             [&mut self.lookups, &mut self.puts].map(|caches| Vec::from_iter(take(caches)));

@@ -7,12 +7,14 @@ use crate::Plan;
 use crate::aggregate::{Metric, Purpose};
 use crate::functions::{Function, Loop, Prepared, Run};
 use crate::json::{PathId, Raw, Step};
+use crate::switch::Case;
 use crate::syntax::ast::{Comparison, Operator};
 use crate::udf::Udf;
 use crate::value::Value;
 
 pub struct Route {
     pub when: Option<When>,
+    pub case: Option<Case>,
     pub statements: Vec<Statement>,
     /// Each statement as it was written, shortened for messages.
     pub sites: Vec<String>,

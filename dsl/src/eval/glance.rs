@@ -25,7 +25,13 @@ fn comparison(condition: &Condition, record: &Record, value: &mut Input) -> Opti
             Some(record.header(name).is_some_and(|header| header.value == Some(wanted)))
         }
         Condition::IsText(Node::Field(path), wanted) => {
-            Some(member(*path, Kind::String, record, value)?.plain_string()? == &**wanted)
+            let string = member(*path, Kind::String, record, value)?;
+            // An escape is longer than what it stands for, so only a longer spelling could hide a match.
+            if string.spelling().len() > wanted.len() {
+                return string.plain_string().map(|_| false);
+            }
+            let is_same = |(&spelt, &byte): (&u8, &u8)| spelt == byte && spelt != b'\\';
+            Some(string.spelling().len() == wanted.len() && string.spelling().iter().zip(wanted).all(is_same))
         }
         Condition::Compare(comparison, Node::Field(path), Node::Constant(constant)) => {
             let found = Value::Number(member(*path, Kind::Number, record, value)?.bytes());

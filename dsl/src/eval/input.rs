@@ -40,6 +40,12 @@ impl Input {
         self.verdict = None;
     }
 
+    /// Whether the bytes have been found to be JSON from first to last.
+    #[inline]
+    pub fn has_passed(&self) -> bool {
+        matches!(self.verdict, Some(Ok(()))) && !self.is_trusted && self.framing.format == Format::Json
+    }
+
     #[inline]
     pub fn open<'a>(&'a mut self, bytes: &'a [u8]) -> Result<Document<'a>, Fault> {
         let (_, text) = self.framing.split(bytes)?;

@@ -26,6 +26,7 @@ use crate::compile::tree::When;
 use crate::json::Editor;
 use crate::limits::BUILT_BYTES_MAX;
 use crate::outside::nowhere;
+use crate::switch::{Case, Subject, member_word, text_word};
 use crate::value::Arena;
 use crate::{Output, Outside, Partition, Program, Record, RuleError};
 
@@ -95,7 +96,7 @@ impl Evaluator {
         workspace.values.iter_mut().for_each(Input::forget);
         workspace.key.forget();
         workspace.tools.now_ms = now_ms;
-        Pass { program, workspace, matched, record, outside }
+        Pass { program, workspace, matched, record, outside, switch: (usize::MAX, None) }
     }
 
     /// The route and text of each statement, or target of one, that has never found anything to do.
@@ -119,15 +120,42 @@ pub struct Pass<'a> {
     matched: &'a mut [Vec<Matching>],
     outside: &'a mut dyn Outside,
     record: &'a Record<'a>,
+    /// The last switch that was asked about, and its subject's word.
+    switch: (usize, Option<u64>),
 }
 
 impl Pass<'_> {
     /// True for a route that has no `when`.
-    #[inline]
+    #[inline(always)]
     pub fn when(&mut self, route: usize) -> Result<Truth, RuleError> {
         let route = &self.program.routes[route];
-        let Some(when) = &route.when else { return Ok(Truth::True) };
-        let input = usize::from(route.is_trusting);
+        match &route.when {
+            None => Ok(Truth::True),
+            Some(_) if route.case.as_ref().is_some_and(|case| self.is_other_case(case)) => Ok(Truth::False),
+            Some(when) => self.judge(when, usize::from(route.is_trusting)),
+        }
+    }
+
+    #[inline(always)]
+    fn is_other_case(&mut self, case: &Case) -> bool {
+        if self.switch.0 != case.switch {
+            self.switch = (case.switch, self.word_of(&case.subject));
+        }
+        self.switch.1.is_some_and(|word| word != case.word)
+    }
+
+    #[inline(never)]
+    fn word_of(&mut self, subject: &Subject) -> Option<u64> {
+        match *subject {
+            Subject::Header(ref name) => self.record.header(name)?.value.map(text_word),
+            Subject::Member(path, is_trusted) => {
+                member_word(self.workspace.values[usize::from(is_trusted)].open(self.record.value?).ok()?.get(path)?)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn judge(&mut self, when: &When, input: usize) -> Result<Truth, RuleError> {
         match glance(&when.condition, self.record, &mut self.workspace.values[input]) {
             Some(holds) => Ok(holds.into()),
             None => self.test(when, input),
@@ -149,7 +177,17 @@ impl Pass<'_> {
         let (matched, route) = (&mut self.matched[route], &self.program.routes[route]);
         if route.statements.is_empty() && !route.topic.is_per_record {
             let (Record { key, value, timestamp, .. }, partition) = (*self.record, Partition::Auto);
-            return Ok(Some(Output { topic: None, partition, key, value, headers: None, timestamp, untouched: true }));
+            let is_json = self.workspace.values[0].has_passed();
+            return Ok(Some(Output {
+                topic: None,
+                partition,
+                key,
+                value,
+                headers: None,
+                timestamp,
+                untouched: true,
+                is_json,
+            }));
         }
         Draft::new(route, self.record, self.workspace.begin_rule(), self.outside).run(route, &route.statements, matched)
     }

@@ -123,6 +123,7 @@ impl<'r> Draft<'r> {
     fn finish(self) -> Result<Output<'r>, Fault> {
         let Record { key, mut value, headers, timestamp, .. } = self.record;
         let mut same_value = value.is_some() == self.source.value.is_some();
+        let is_json = self.value.has_passed();
         if let (true, Some(bytes)) = (self.edits_value, value) {
             let (prefix, _) = self.value.framing.split(bytes)?;
             if let Some(edited) = self.editor.finish(self.value.open(bytes)?)? {
@@ -132,7 +133,7 @@ impl<'r> Draft<'r> {
         }
         let untouched = same_value && !self.edits_key && !self.edits_headers && timestamp == self.source.timestamp;
         let headers = self.edits_headers.then_some(headers);
-        Ok(Output { topic: self.topic, partition: self.partition, key, value, headers, timestamp, untouched })
+        Ok(Output { topic: self.topic, partition: self.partition, key, value, headers, timestamp, untouched, is_json })
     }
 
     #[inline]

@@ -33,7 +33,7 @@ pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
 
 #[inline]
 pub(super) fn has_escape(spelling: &[u8]) -> bool {
-    spelling.contains(&b'\\')
+    memchr::memchr(b'\\', spelling).is_some()
 }
 
 /// Appends what the text between a string's quotes stands for.

@@ -66,6 +66,39 @@ fn every_short_run_of_tokens_is_judged_rightly() {
     }
 }
 
+/// They stand alone in a word and away from any path, where the scanner takes them in one step.
+#[test]
+fn every_short_run_of_brackets_is_judged_rightly_deep_within_a_document() {
+    const PIECES: [&str; 6] = ["[", "{", r#""k":["#, r#""k":{"#, "]", "}"];
+    let (mut check, space) = (verdict_checker(), " ".repeat(64));
+    for (outer, count) in (0..8).flat_map(|outer| (1..=4).map(move |count| (outer, count))) {
+        for choice in 0..PIECES.len().pow(count) {
+            let (mut text, mut closers) = (String::from("[["), vec![']'; 2]);
+            let mut add = |text: &mut String, piece: &str| {
+                let is_after_value = text.trim_end().ends_with([']', '}']);
+                match piece.chars().last() {
+                    Some(']' | '}') => drop(closers.pop()),
+                    opener => {
+                        text.extend(is_after_value.then_some(','));
+                        closers.push(if opener == Some('[') { ']' } else { '}' });
+                    }
+                }
+                text.push_str(piece);
+            };
+            add(&mut text, "[");
+            for level in 0..3 {
+                let is_in_object = text.ends_with('{');
+                add(&mut text, PIECES[(outer >> level & 1) + 2 * usize::from(is_in_object)]);
+            }
+            text += &space[text.len()..];
+            (0..count).for_each(|at| add(&mut text, PIECES[choice / PIECES.len().pow(at) % PIECES.len()]));
+            text += &space;
+            text.extend(closers.iter().rev());
+            check(text.as_bytes());
+        }
+    }
+}
+
 #[test]
 fn every_byte_is_judged_rightly_in_every_role() {
     let mut check_verdict = verdict_checker();

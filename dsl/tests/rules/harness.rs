@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use weir_dsl::json::validate;
 use weir_dsl::{CacheName, Outside, Refusal};
 use weir_dsl::{Evaluator, Header, Output, Partition, Program, Record, RouteText, RuleError, Settings, Truth};
 
@@ -109,6 +110,7 @@ fn changes(source: &Record, output: &Output) -> String {
         (output.timestamp != source.timestamp).then(|| format!("timestamp={}", output.timestamp)),
     ];
     assert!(!output.untouched || parts.iter().all(Option::is_none), "{parts:?} is called untouched");
+    assert!(!output.is_json || output.value.is_none_or(|value| validate(value).is_ok()), "{parts:?} is called JSON");
     let topic = output.topic.map(|topic| format!("topic={topic}"));
     let partition = (output.partition != Partition::Auto).then(|| format!("{:?}", output.partition));
     let parts: Vec<_> = parts.into_iter().chain([topic, partition]).flatten().collect();

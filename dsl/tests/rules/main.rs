@@ -11,5 +11,6 @@ mod manual;
 mod plans;
 mod samples;
 mod statements;
+mod switches;
 mod tombstones;
 mod udfs;

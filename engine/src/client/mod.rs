@@ -67,7 +67,7 @@ pub struct Client {
     pub settings: Cluster,
     retry: Retry,
     dialer: Dialer,
-    fetched: Pool,
+    pub fetched: Pool,
     small_responses: Pool,
     view: RefCell<ClusterView>,
     view_version: Cell<u64>,

@@ -82,6 +82,7 @@ impl Committer {
         if self.repeat_at.take_if(|at| *at <= now).is_some() {
             self.positions.values_mut().for_each(|(_, is_committed)| *is_committed = false);
         }
+        self.repeat_at.inspect(|&at| alarm.set(at));
         let changed = self.positions.iter().filter(|(_, (_, is_committed))| !is_committed);
         let changed: Vec<_> =
             changed.map(|(partition, (checkpoint, _))| (partition.clone(), checkpoint.clone())).collect();

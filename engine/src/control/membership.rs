@@ -88,12 +88,32 @@ pub struct Membership {
     pub tell: Rc<dyn Fn(GroupEvent)>,
 }
 
+/// What the coordinator has said that may not be so.
+#[derive(Default)]
+struct Doubts {
+    /// The count of partitions over which we have rejoined once already.
+    count: Option<u32>,
+    /// Since when the assignor has known of fewer partitions than we do.
+    short_since: Option<Instant>,
+    fencings: u32,
+    has_stray_join: bool,
+}
+
+impl Doubts {
+    /// Another count than ours means stale metadata, or that a static member got its old assignment back.
+    fn call_for_rejoin(&mut self, assignors_count: Option<u32>, count: u32, now: Instant) -> bool {
+        self.count.take_if(|_| assignors_count == Some(count));
+        let is_new = assignors_count.is_some_and(|seen| seen != count) && self.count.replace(count) != Some(count);
+        self.short_since = assignors_count.map_or(self.short_since, |seen| (seen < count).then_some(now));
+        is_new || self.short_since.is_some_and(|since| now >= since + SHORTFALL_GAP)
+    }
+}
+
 impl Membership {
     /// Stays in the group until it is dropped or refused for good. Each item of `rejoins` asks for a rebalance.
     pub async fn run(self, mut rejoins: UnboundedReceiver<()>) {
         let gap = HEARTBEAT_GAP_MAX.min(self.terms.session_timeout / 4);
-        let (mut trouble, mut must_join, mut doubted_count) = (Trouble::default(), true, None);
-        let (mut short_since, mut fencings, mut has_stray_join) = (None, 0, false);
+        let (mut trouble, mut doubts, mut must_join) = (Trouble::default(), Doubts::default(), true);
         loop {
             while rejoins.try_recv().is_ok() {
                 must_join = true;
@@ -104,21 +124,15 @@ impl Membership {
                 Ok(assignors_count) => {
                     trouble.clear();
                     self.seat.borrow_mut().outage = None;
-                    // The assignor's metadata was stale, or a static member got its old assignment back. Ask once more.
                     let count = self.seat.borrow().partition_count;
-                    doubted_count.take_if(|_| assignors_count == Some(count));
-                    must_join = assignors_count.is_some_and(|seen| seen != count)
-                        && doubted_count.replace(count) != Some(count);
-                    let now = self.client.host.now();
-                    short_since = assignors_count.map_or(short_since, |seen| (seen < count).then_some(now));
-                    must_join |= short_since.is_some_and(|since| now >= since + SHORTFALL_GAP);
+                    must_join = doubts.call_for_rejoin(assignors_count, count, self.client.host.now());
                     must_join |= self.client.host.timeout(gap, rejoins.next()).await.is_some();
                     continue;
                 }
                 Err(error) => error,
             };
             let is_unconfirmed = self.seat.borrow().confirmed.is_none();
-            has_stray_join |= error.code().is_none() && self.seat.borrow().member.id.is_empty();
+            doubts.has_stray_join |= error.code().is_none() && self.seat.borrow().member.id.is_empty();
             match error.code() {
                 Some(Code::REBALANCE_IN_PROGRESS | Code::MEMBER_ID_REQUIRED) => must_join = true,
                 // While syncing, this only means that another rebalance has begun, which saw our claims too.
@@ -130,13 +144,13 @@ impl Membership {
                 // A coordinator that moves before the first sync forgets us, and knows only the process that we replace.
                 // And a first join of our own that was given up fences us if it arrives after all.
                 Some(Code::FENCED_INSTANCE_ID)
-                    if (is_unconfirmed || has_stray_join) && fencings < FENCINGS_DOUBTED_MAX =>
+                    if (is_unconfirmed || doubts.has_stray_join) && doubts.fencings < FENCINGS_DOUBTED_MAX =>
                 {
                     self.lose_seat(true);
-                    (must_join, fencings) = (true, fencings + 1);
+                    (must_join, doubts.fencings) = (true, doubts.fencings + 1);
                 }
                 code if error.is_fatal() || code == Some(Code::FENCED_INSTANCE_ID) => {
-                    return self.tell(GroupEvent::Failed(error));
+                    return (self.tell)(GroupEvent::Failed(error));
                 }
                 _ => {
                     trouble.note(&self.client, error);
@@ -147,10 +161,6 @@ impl Membership {
                 }
             }
         }
-    }
-
-    fn tell(&self, event: GroupEvent) {
-        (self.tell)(event);
     }
 
     fn coordinator(&self) -> Coordinator<'_> {
@@ -164,12 +174,12 @@ impl Membership {
         if id_too {
             seat.member.id.clear();
         }
-        self.tell(GroupEvent::Lost);
+        (self.tell)(GroupEvent::Lost);
     }
 
     fn confirm(&self, sent: Instant) {
         self.seat.borrow_mut().confirmed = Some(sent);
-        self.tell(GroupEvent::Confirmed);
+        (self.tell)(GroupEvent::Confirmed);
     }
 
     /// Brokers before 2.3 have no static members.
@@ -227,7 +237,7 @@ impl Membership {
             seat.assigned = assignment.partitions;
         }
         self.confirm(sent);
-        self.tell(GroupEvent::Assigned);
+        (self.tell)(GroupEvent::Assigned);
         let seat = self.seat.borrow();
         // A member with something to release rejoins when it has, and need not doubt the count before then.
         Ok(if seat.revoked.is_empty() { assignment.partition_count } else { seat.partition_count })

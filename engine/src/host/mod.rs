@@ -5,6 +5,7 @@
 
 mod epoll;
 mod socket;
+mod splice;
 mod system;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -12,9 +13,9 @@ mod threads;
 mod timers;
 mod uring;
 
-use std::io;
+use std::io::{self, IoSlice};
 use std::net::SocketAddr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
@@ -30,6 +31,28 @@ pub trait Stream: AsyncRead + AsyncWrite + Unpin {
     /// After a read that had to wait: the reader has no use for a wake-up before `bytes` more have arrived. It is only
     /// a hint, and holds until the next.
     fn wake_at(&mut self, _bytes: usize) {}
+
+    /// A vectored write, which may leave the pieces that are lent where they lie.
+    fn poll_send(&mut self, context: &mut Context<'_>, pieces: &[Piece<'_>]) -> Poll<io::Result<usize>> {
+        poll_copy(self, context, pieces)
+    }
+}
+
+/// Some bytes to write.
+#[derive(Clone, Copy)]
+pub struct Piece<'a> {
+    pub bytes: &'a [u8],
+    /// They will not change until the peer has read them.
+    pub is_lent: bool,
+}
+
+fn poll_copy(
+    stream: &mut (impl AsyncWrite + Unpin + ?Sized),
+    context: &mut Context<'_>,
+    pieces: &[Piece<'_>],
+) -> Poll<io::Result<usize>> {
+    let slices: Vec<_> = pieces.iter().map(|piece| IoSlice::new(piece.bytes)).collect();
+    Pin::new(stream).poll_write_vectored(context, &slices)
 }
 
 /// A bound port. It is let go of when this is dropped.

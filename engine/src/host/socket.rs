@@ -1,14 +1,14 @@
-//! TCP options, the same under either runtime.
+//! A TCP socket, the same under either runtime.
 
 use std::io::{self, IoSlice};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use futures::io::{AsyncRead, AsyncWrite};
 use libc::{IPPROTO_TCP, SOL_SOCKET, c_int};
 
-use super::Stream;
+use super::{Piece, Stream, poll_copy, splice};
 
 /// Well inside the four minutes after which some load balancers forget a quiet connection.
 const KEEPALIVE_IDLE_SECONDS: c_int = 60;
@@ -18,10 +18,14 @@ const KEEPALIVE_PROBES: c_int = 3;
 /// Less than this usually arrives in one piece, so a mark would cost two system calls and save nothing.
 const LOW_WATER_BYTES_MIN: usize = 16 << 10;
 /// The kernel holds this much for us, outside the memory budget.
-const LOW_WATER_BYTES_MAX: usize = 512 << 10;
+const LOW_WATER_BYTES_MAX: usize = 4 << 20;
+
+/// How much is copied to a socket that seems full, to make the runtime wait for it.
+const PROBE_BYTES: usize = 64 << 10;
 
 pub struct Socket<T> {
     stream: T,
+    seems_full: bool,
     low_water_bytes: usize,
 }
 
@@ -32,7 +36,7 @@ impl<T: AsRawFd + AsyncRead + AsyncWrite + Unpin + 'static> Socket<T> {
         set_option(&stream, IPPROTO_TCP, libc::TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS)?;
         set_option(&stream, IPPROTO_TCP, libc::TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS)?;
         set_option(&stream, IPPROTO_TCP, libc::TCP_KEEPCNT, KEEPALIVE_PROBES)?;
-        Ok(Box::new(Self { stream, low_water_bytes: 1 }))
+        Ok(Box::new(Self { stream, seems_full: false, low_water_bytes: 1 }))
     }
 }
 
@@ -45,6 +49,24 @@ impl<T: AsRawFd + AsyncRead + AsyncWrite + Unpin> Stream for Socket<T> {
         {
             self.low_water_bytes = mark;
         }
+    }
+
+    #[expect(unsafe_code, reason = "glommio's sockets lend only a raw descriptor")]
+    fn poll_send(&mut self, context: &mut Context<'_>, pieces: &[Piece<'_>]) -> Poll<io::Result<usize>> {
+        if !pieces.iter().any(|piece| piece.is_lent) || !splice::is_available() {
+            return poll_copy(self, context, pieces);
+        }
+        if !self.seems_full {
+            // SAFETY: the borrow of `self` keeps the descriptor open.
+            let sent = splice::send(unsafe { BorrowedFd::borrow_raw(self.stream.as_raw_fd()) }, pieces);
+            self.seems_full = sent.fell_short;
+            if sent.bytes > 0 {
+                return Poll::Ready(Ok(sent.bytes));
+            }
+        }
+        self.seems_full = false;
+        let first = pieces[0].bytes;
+        Pin::new(self).poll_write(context, &first[..first.len().min(PROBE_BYTES)])
     }
 }
 

@@ -16,6 +16,7 @@ use weir_kafka::versions::Versions;
 use super::dialer::Dialer;
 use super::error::{Fault, NetError};
 use super::pump::{Call, Mailbox, Pump};
+use super::wire::Part;
 use crate::host::Host;
 use crate::memory::Pool;
 
@@ -84,7 +85,7 @@ impl Connection {
     ) -> impl Future<Output = Result<R::Response, NetError>> + use<R> {
         let api = ApiKey::try_from(R::KEY).expect("every request has a key");
         let body = encode_body(api, version, request).map_err(|error| self.0.mailbox.close(error.into()));
-        let response = body.map(|body| self.call_raw(api, version, vec![body], timeout));
+        let response = body.map(|body| self.call_raw(api, version, vec![body.into()], timeout));
         let connection = self.clone();
         async move { decode_body(api, version, response?.await?).map_err(|error| connection.0.mailbox.close(error.into())) }
     }
@@ -95,7 +96,7 @@ impl Connection {
         &self,
         api: ApiKey,
         version: i16,
-        body: Vec<Bytes>,
+        body: Vec<Part>,
         timeout: Duration,
     ) -> impl Future<Output = Result<(), NetError>> + use<> {
         self.0.mailbox.post(Call { api, version, body, timeout, reply: None });
@@ -110,7 +111,7 @@ impl Connection {
         &self,
         api: ApiKey,
         version: i16,
-        body: Vec<Bytes>,
+        body: Vec<Part>,
         timeout: Duration,
     ) -> impl Future<Output = Result<Bytes, NetError>> + use<> {
         let (reply, response) = oneshot::channel();

@@ -14,7 +14,12 @@ use crate::memory::{Buffer, Pool};
 /// One read takes in several acknowledgements, and no more than this of a large response is ever copied.
 const STAGING_BYTES: usize = 4096;
 
+/// Read in steps of this size, a response shows its progress however slowly it comes.
+const HURRIED_WAKE_BYTES: usize = 512 << 10;
+
 pub struct Inbox {
+    /// The response is late, so it is not left in the kernel until all of it has come.
+    pub is_hurried: bool,
     pool: Pool,
     staging: Box<[u8; STAGING_BYTES]>,
     staged: Range<usize>,
@@ -24,7 +29,7 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn new(pool: Pool) -> Self {
-        Self { pool, staging: Box::new([0; STAGING_BYTES]), staged: 0..0, frame: None }
+        Self { is_hurried: false, pool, staging: Box::new([0; STAGING_BYTES]), staged: 0..0, frame: None }
     }
 
     /// How much has arrived of a frame that is not yet whole.
@@ -44,7 +49,8 @@ impl Inbox {
                 return Poll::Ready(Ok(frame.freeze()));
             } else if let Some((frame, filled)) = &mut self.frame {
                 let rest = &mut frame[*filled..];
-                *filled += ready!(poll_read(cx, stream, rest.len(), rest))?;
+                let awaited_bytes = if self.is_hurried { rest.len().min(HURRIED_WAKE_BYTES) } else { rest.len() };
+                *filled += ready!(poll_read(cx, stream, awaited_bytes, rest))?;
             } else if !self.begin_frame(due)? {
                 self.staging.copy_within(self.staged.clone(), 0);
                 self.staged = 0..self.staged.len();

@@ -20,5 +20,5 @@ pub(crate) use acceptor::{Acceptor, Secured};
 pub use connection::Connection;
 pub use dialer::Dialer;
 pub use error::NetError;
-pub(crate) use peer::{connect, explain};
-pub(crate) use tls::secure_other;
+pub(crate) use peer::{connect, explain, secure};
+pub use wire::Part;

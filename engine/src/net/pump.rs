@@ -18,6 +18,7 @@ use kafka_protocol::messages::ApiKey;
 
 use super::dialer::Link;
 use super::error::{Fault, NetError};
+use super::wire::Part;
 use crate::host::Host;
 
 /// Each step of this size restarts the timeout, or a large batch on a slow link would time out on every attempt.
@@ -26,7 +27,7 @@ const PROGRESS_STEP_BYTES: usize = 1 << 20;
 pub struct Call {
     pub api: ApiKey,
     pub version: i16,
-    pub body: Vec<Bytes>,
+    pub body: Vec<Part>,
     pub timeout: Duration,
     /// Dropped when the connection fails; the reason is in the mailbox. `None` if the broker will not answer.
     pub reply: Option<oneshot::Sender<Bytes>>,
@@ -136,13 +137,16 @@ impl Pump {
                     return Poll::Ready(Ok(()));
                 }
             }
+            let half_time = self.in_flight.front().map(|oldest| self.waiting_since + oldest.timeout / 2);
+            self.link.wire.hurry(half_time.is_some_and(|time| now >= time));
             if let Poll::Ready(body) = self.link.wire.poll_response(cx)? {
                 self.answer(body);
                 continue;
             }
             let deadline = self.check_deadline(now, held_until)?;
             let release = (has_calls && now < held_until).then_some(held_until);
-            let Some(next) = release.or(deadline) else { return Poll::Pending };
+            let half_time = half_time.filter(|&time| now < time);
+            let Some(next) = release.or(half_time).or(deadline) else { return Poll::Pending };
             ready!(self.poll_alarm(cx, next));
         }
     }

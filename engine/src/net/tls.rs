@@ -41,16 +41,6 @@ pub async fn secure(
     }
 }
 
-/// [`secure`], to a server that is no broker. The error is a clause for a message.
-pub async fn secure_other(
-    host: &Rc<dyn Host>,
-    tls: &Tls,
-    name: &str,
-    stream: Box<dyn Stream>,
-) -> Result<Box<dyn Stream>, String> {
-    secure(host, tls, name, stream).await.map_err(|fault| fault.to_string().replace("the broker", "the server"))
-}
-
 impl Stream for TlsStream<BufReader<Box<dyn Stream>>> {
     fn wake_at(&mut self, bytes: usize) {
         self.get_mut().0.get_mut().wake_at(bytes.saturating_sub(RECORD_BYTES_MAX));
@@ -77,7 +67,7 @@ pub fn explain(error: &Error) -> Fault {
         Error::AlertReceived(HandshakeFailure | ProtocolVersion | InsufficientSecurity)
         | Error::PeerIncompatible(_) => Fault::Login(format!(
             "the TLS handshake failed ({error}); Weir needs TLS 1.3, or 1.2 with ECDHE and an AEAD cipher, and the \
-                 broker may need `tls.cert_file`"
+             server may need `tls.cert_file`"
         )),
         Error::InvalidMessage(_) => Fault::Tls(format!("{error}; check that this port uses TLS")),
         _ => Fault::Tls(error.to_string()),

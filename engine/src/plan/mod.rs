@@ -19,8 +19,9 @@ use crate::caches::Caches;
 use crate::checkpoint::Authority;
 use crate::client::Client;
 use crate::host::Host;
-use crate::memory::Pool;
+use crate::memory::{Audience, Pool};
 use crate::net::Dialer;
+use crate::route::Router;
 use crate::state::windows::{Ledger, SharedLedger};
 use crate::{EngineError, ErrorKind, Extent};
 
@@ -89,6 +90,19 @@ impl Plan {
         let (settings, retry) = (self.pipeline.clusters[cluster].clone(), self.pipeline.retry);
         let (dialer, id) = (self.dialers[cluster].clone(), self.cluster_ids[cluster].clone());
         move |host, fetched| Client::new(host, settings, retry, dialer, id, fetched)
+    }
+
+    /// Those of `clusters` that batches can be lent to. TLS makes a copy in any case.
+    pub fn audience(&self, clusters: impl IntoIterator<Item = usize>) -> Audience {
+        Audience::of(clusters.into_iter().filter(|&cluster| self.pipeline.clusters[cluster].tls.is_none()))
+    }
+
+    /// Who may see whole fetch responses: the clusters to which some route copies every record as it is.
+    pub fn source_audience(&self, router: &Router) -> Audience {
+        let copies = self.pipeline.routes.iter().enumerate().filter(|&(index, route)| {
+            router.is_verbatim(index) && !route.is_direct && route.collector.is_none() && self.keeps_offsets()
+        });
+        self.audience(copies.map(|(_, route)| route.cluster))
     }
 
     pub fn has_windows(&self) -> bool {

@@ -61,7 +61,16 @@ impl Held {
             let (topic, key, value) = (topic.map(|span| &self.topics[span]), key.map(bytes), value.map(bytes));
             outlet.write(
                 route,
-                &Output { topic, partition, key, value, headers: headers.as_deref(), timestamp, untouched },
+                &Output {
+                    topic,
+                    partition,
+                    key,
+                    value,
+                    headers: headers.as_deref(),
+                    timestamp,
+                    untouched,
+                    is_json: false,
+                },
             );
         }
     }
@@ -69,7 +78,7 @@ impl Held {
 
 impl Outlet for Held {
     fn write(&mut self, route: usize, output: &Output<'_>) {
-        let Output { topic, partition, key, value, headers, timestamp, untouched } = *output;
+        let Output { topic, partition, key, value, headers, timestamp, untouched, .. } = *output;
         let topic = topic.map(|topic| {
             self.topics.push_str(topic);
             self.topics.len() - topic.len()..self.topics.len()

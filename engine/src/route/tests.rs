@@ -1,6 +1,9 @@
 use weir_dsl::Record;
 
 use super::{Failure, Outlet, Output, Router};
+use crate::Extent;
+use crate::memory::Audience;
+use crate::plan::Plan;
 
 fn router(routes: &[&str]) -> Router {
     Router::new(&pipeline(routes))
@@ -99,4 +102,16 @@ fn a_record_that_waits_for_redis_reaches_no_route_and_puts_nothing() {
     assert_eq!(router.take_cache_counters(1).misses, 0);
     assert_eq!(outcomes(router, None, &[true; 2]), ["0", "1"]);
     assert_eq!(outcomes(router, None, &[true; 2]), ["1"]);
+}
+
+#[test]
+fn only_a_cluster_that_gets_every_record_whole_may_see_fetch_responses() {
+    let is_shown = |routes: &[&str]| {
+        let plan = Plan::new(pipeline(routes).into(), Extent::Forever).unwrap();
+        plan.source_audience(&Router::new(&plan.pipeline)) != Audience::NOBODY
+    };
+    let partial = ["when = '$a'", "transform = 'remove $card'", "tombstones = 'drop'", "otherwise = true"];
+    assert!(!is_shown(&partial));
+    assert!(is_shown(&[partial[1], ""]));
+    assert!(!is_shown(&["[[middleware]]\nname = 'hide'\ntransform = 'remove $card'"]));
 }

@@ -18,10 +18,9 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use slotmap::SlotMap;
 use weir_config::OnOutage;
-use weir_kafka::batch::Codec;
+use weir_kafka::batch::{Body, Codec, Compressor};
 
 use diversions::Diversions;
-use parcel::Workshop;
 pub use placement::{Placement, Placer, Provenance};
 use producer::Answer;
 pub use producer::{Producer, ProducerId};
@@ -45,8 +44,7 @@ pub struct Item<'a> {
     /// Its offset in the source.
     pub offset: i64,
     pub timestamp: i64,
-    /// The encoded key, value and headers.
-    pub body: &'a [u8],
+    pub body: Body<'a>,
     pub placement: Placement,
     pub codec: Codec,
 }
@@ -54,7 +52,7 @@ pub struct Item<'a> {
 impl Item<'_> {
     #[inline]
     fn ticket(&self) -> Ticket {
-        Ticket::single(self.origin, self.offset, self.body.len())
+        Ticket::single(self.origin, self.offset, self.body.bytes())
     }
 }
 
@@ -111,7 +109,8 @@ pub struct Shared {
     pub halt: Option<EngineError>,
     /// Whether any route does more than pause in an outage.
     acts_on_outages: bool,
-    shop: Workshop,
+    output: Pool,
+    compressor: Compressor,
     tasks: FuturesUnordered<LocalBoxFuture<'static, (ProducerId, Answer)>>,
 }
 
@@ -129,7 +128,8 @@ impl Sink {
             rejections: Vec::new(),
             halt: None,
             acts_on_outages: plan.pipeline.routes.iter().any(|route| route.on_outage != OnOutage::Pause),
-            shop: Workshop::new(output),
+            output,
+            compressor: Compressor::default(),
             tasks: FuturesUnordered::new(),
             plan,
         };
@@ -139,7 +139,8 @@ impl Sink {
     /// With a `transactor` the producer writes only in its transactions; without, it is idempotent.
     pub fn add_producer(&mut self, cluster: usize, transactor: Option<Transactor>) -> ProducerId {
         let client = self.shared.clients[cluster].clone();
-        self.producers.insert_with_key(|id| Producer::new(id, cluster, client, transactor))
+        let pool = self.shared.output.shown_to(self.shared.plan.audience([cluster]));
+        self.producers.insert_with_key(|id| Producer::new(id, cluster, client, pool, transactor))
     }
 
     /// Takes in the answers that have arrived, and says whether there were any.

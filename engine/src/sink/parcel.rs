@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use weir_kafka::batch::{Batch, BatchBuilder, Codec, Compressor, Corrupt, Decoder, HEADER_BYTES};
+use weir_kafka::batch::{Batch, BatchBuilder, Body, Codec, Compressor, Corrupt, Decoder, HEADER_BYTES};
 
 use crate::lane::{Manifest, Ticket};
 use crate::memory::{Buffer, Pool};
@@ -12,12 +12,6 @@ const RECORDS_BYTES_MAX: usize = 1 << 20;
 
 /// A batch and the tickets that wait for it.
 pub type Parcel = (Batch, Manifest);
-
-/// The buffers and codec state that all of a worker's queues share.
-pub struct Workshop {
-    pub pool: Pool,
-    compressor: Compressor,
-}
 
 /// How many bytes of records fit a topic's limit, even if a codec makes them a little larger.
 pub fn records_bytes_max(batch_bytes_max: usize) -> usize {
@@ -40,8 +34,8 @@ pub struct SizeHint {
 }
 
 impl OpenParcel {
-    pub fn new(codec: Codec, hint: SizeHint, now: Instant, shop: &Workshop) -> Self {
-        let builder = BatchBuilder::new(shop.pool.take((hint.bytes + hint.bytes / 4).min(RECORDS_BYTES_MAX)));
+    pub fn new(codec: Codec, hint: SizeHint, now: Instant, pool: &Pool) -> Self {
+        let builder = BatchBuilder::new(pool.take((hint.bytes + hint.bytes / 4).min(RECORDS_BYTES_MAX)));
         Self { builder, manifest: Manifest::with_room_for(hint.records + hint.records / 4), codec, opened: now }
     }
 
@@ -58,22 +52,22 @@ impl OpenParcel {
     }
 
     #[inline]
-    pub fn has_room_for(&self, body: &[u8], bytes_max: usize) -> bool {
-        self.builder.bytes_with(body) <= bytes_max
+    pub fn has_room_for(&self, body_bytes: usize, bytes_max: usize) -> bool {
+        self.builder.bytes_with(body_bytes) <= bytes_max
     }
 
     #[inline]
-    pub fn push(&mut self, ticket: Ticket, timestamp: i64, body: &[u8], shop: &Workshop) {
-        self.builder.push(timestamp, body, |len| shop.pool.take(len));
+    pub fn push(&mut self, ticket: Ticket, timestamp: i64, body: &Body<'_>, pool: &Pool) {
+        self.builder.push_body(timestamp, body, |len| pool.take(len));
         self.manifest.push(ticket);
     }
 
-    pub fn seal(self, shop: &mut Workshop) -> Parcel {
+    pub fn seal(self, pool: &Pool, compressor: &mut Compressor) -> Parcel {
         let batch = self.builder.finish(self.codec, |mut buffer, len| {
             buffer.truncate(len);
             match self.codec {
                 Codec::None => buffer.freeze(),
-                codec => shop.pool.copy(shop.compressor.compress(codec, &buffer)),
+                codec => pool.copy(compressor.compress(codec, &buffer)),
             }
         });
         (batch, self.manifest)
@@ -87,17 +81,14 @@ pub struct Cut {
     pub records_max: u32,
 }
 
-impl Workshop {
-    pub fn new(pool: Pool) -> Self {
-        Self { pool, compressor: Compressor::default() }
-    }
-
+impl Cut {
     /// Builds a parcel's records anew, in order. `keep` sees each one's index and ticket, and gives the ticket back
     /// if the record stays. If the batch proves corrupt, the error has the tickets that `keep` has not dealt with.
     pub fn rebuild(
-        &mut self,
+        &self,
         (batch, manifest): Parcel,
-        cut: &Cut,
+        pool: &Pool,
+        compressor: &mut Compressor,
         now: Instant,
         mut keep: impl FnMut(u32, Ticket) -> Option<Ticket>,
     ) -> Result<Vec<Parcel>, (Corrupt, Vec<Ticket>)> {
@@ -106,13 +97,13 @@ impl Workshop {
         let walked = Decoder::default().for_each(&batch, |record| {
             let Some(ticket) = tickets.next().and_then(|(index, ticket)| keep(index, ticket)) else { return };
             let is_full = |open: &mut OpenParcel| {
-                open.builder.record_count() >= cut.records_max || !open.has_room_for(record.body, cut.bytes_max)
+                open.builder.record_count() >= self.records_max || !open.has_room_for(record.body.len(), self.bytes_max)
             };
-            pieces.extend(open.take_if(is_full).map(|full| full.seal(self)));
-            let open = open.get_or_insert_with(|| OpenParcel::new(cut.codec, SizeHint::default(), now, self));
-            open.push(ticket, record.timestamp, record.body, self);
+            pieces.extend(open.take_if(is_full).map(|full| full.seal(pool, compressor)));
+            let open = open.get_or_insert_with(|| OpenParcel::new(self.codec, SizeHint::default(), now, pool));
+            open.push(ticket, record.timestamp, &record.body.into(), pool);
         });
-        pieces.extend(open.map(|last| last.seal(self)));
+        pieces.extend(open.map(|last| last.seal(pool, compressor)));
         match walked {
             Ok(()) => Ok(pieces),
             Err(corrupt) => {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ahash::AHashMap;
+use bytes::Bytes;
 use futures::FutureExt;
 use kafka_protocol::messages::{ApiKey, ProduceRequest, ProduceResponse};
 use slotmap::SlotMap;
@@ -20,8 +21,9 @@ use super::{Pace, Shared, subject_of};
 use crate::client::{Client, ClientError, Purpose, RoundTrip, Trouble};
 use crate::commit::{Transactor, new_identity};
 use crate::lane::{Manifest, Ticket};
+use crate::memory::Pool;
 use crate::metrics::Outage;
-use crate::net::Connection;
+use crate::net::{Connection, Part};
 use crate::plan::{PrepareError, Prepared};
 
 /// Far below the 100 MiB at which brokers hang up. One larger batch still goes, alone.
@@ -41,6 +43,8 @@ pub struct Producer {
     pub(super) id: ProducerId,
     pub(super) cluster: usize,
     pub(super) client: Rc<Client>,
+    /// For batches to this cluster, and nothing else.
+    pub(super) pool: Pool,
     pub(super) identity: Option<Identity>,
     acks: Acks,
     /// Present if the producer writes in transactions.
@@ -107,11 +111,18 @@ enum Readiness {
 }
 
 impl Producer {
-    pub(super) fn new(id: ProducerId, cluster: usize, client: Rc<Client>, transactor: Option<Transactor>) -> Self {
+    pub(super) fn new(
+        id: ProducerId,
+        cluster: usize,
+        client: Rc<Client>,
+        pool: Pool,
+        transactor: Option<Transactor>,
+    ) -> Self {
         Self {
             id,
             cluster,
             client,
+            pool,
             identity: None,
             acks: Acks::All,
             transactor,
@@ -153,7 +164,7 @@ impl Producer {
     /// Queues a source batch as it is, behind every record that is already there.
     pub fn forward(&mut self, id: TargetId, partition: u32, batch: Batch, ticket: Ticket, shared: &mut Shared) {
         let queue = self.active_queue(id, partition);
-        queue.seal(&mut shared.shop);
+        queue.seal(&mut shared.compressor);
         queue.sealed.push(batch, Manifest::forwarded(ticket));
     }
 
@@ -204,7 +215,7 @@ impl Producer {
                     self.load(index, identity, (node, &connection), &mut requests);
                     // That may have left room for the open parcel too.
                     self.queues[index]
-                        .seal_if_due(pace, shared.now, &mut shared.shop)
+                        .seal_if_due(pace, shared.now, &mut shared.compressor)
                         .inspect(|&due| shared.alarm.set(due));
                     self.load(index, identity, (node, &connection), &mut requests);
                 }
@@ -233,7 +244,7 @@ impl Producer {
             return Readiness::Waiting;
         }
         let (purpose, queue) = (self.purpose(), &mut self.queues[index]);
-        queue.seal_if_due(pace, shared.now, &mut shared.shop).inspect(|&due| shared.alarm.set(due));
+        queue.seal_if_due(pace, shared.now, &mut shared.compressor).inspect(|&due| shared.alarm.set(due));
         if !queue.sealed.has_room() || queue.sealed.first_unsent().is_none() {
             return Readiness::Waiting;
         }
@@ -298,8 +309,10 @@ impl Producer {
         let version = self.client.version::<ProduceRequest>(&connection, versions);
         let sent = Sent { connection, version: *version.as_ref().unwrap_or(&0), at: shared.now, batches: sequences };
         let id = self.transactor.as_ref().map(|transactor| &*transactor.id);
-        let body =
-            version.map(|version| encode_request(version, id, self.acks, self.client.broker_timeout_ms(), &named));
+        let body = version.map(|version| {
+            let pieces = encode_request(version, id, self.acks, self.client.broker_timeout_ms(), &named);
+            pieces.into_iter().map(|bytes| self.lend(bytes)).collect()
+        });
         let (version, timeout) = (sent.version, self.client.settings.request_timeout);
         if self.acks == Acks::None {
             let cast = body.map(|body| sent.connection.cast(ApiKey::Produce, version, body, timeout));
@@ -309,6 +322,12 @@ impl Producer {
         let call = body.map(|body| sent.connection.call_raw(ApiKey::Produce, version, body, timeout));
         let response = async move { decode_body(ApiKey::Produce, version, call?.await?).map_err(ClientError::passing) };
         shared.start(self.id, response.map(move |response| Answer::Produced(sent, response)));
+    }
+
+    /// A payload was built here, or lies in a fetch response.
+    fn lend(&self, bytes: Bytes) -> Part {
+        let loan = [&self.pool, &self.client.fetched].into_iter().find_map(|pool| pool.lend(&bytes, self.cluster));
+        Part { bytes, loan }
     }
 
     fn start_errand(&mut self, errand: Errand, queues: Vec<usize>, shared: &mut Shared) {

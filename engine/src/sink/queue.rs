@@ -3,27 +3,31 @@
 use std::time::{Duration, Instant};
 
 use weir_kafka::TopicPartition;
-use weir_kafka::batch::Codec;
+use weir_kafka::batch::{Codec, Compressor};
 use weir_kafka::metadata::Leader;
 use weir_kafka::produce::PartitionProducer;
 
-use super::parcel::{OpenParcel, SizeHint, Workshop};
+use super::parcel::{OpenParcel, SizeHint};
 use super::target::TargetId;
 use super::{Item, Pace};
 use crate::client::{ClientError, Trouble};
 use crate::lane::{Manifest, Ticket};
+use crate::memory::Pool;
 
 /// With a backlog, a batch is worth a request of its own from this size on.
 const WORTHWHILE_BYTES: usize = 96 << 10;
+/// Records are compressed at this size, while they are still in the core's cache, unless batches are piling up.
+const CACHED_BYTES: usize = 192 << 10;
 /// How long records wait for company while more are on their way, and while only answers are. One unanswered batch is
 /// no reason to wait: at a light load there nearly always is one.
-const LINGER_BEHIND: Duration = Duration::from_millis(20);
+const LINGER_BEHIND: Duration = Duration::from_millis(8);
 const LINGER_IN_FLIGHT: Duration = Duration::from_millis(2);
 
 pub struct Queue {
     pub partition: TopicPartition,
     pub target: TargetId,
     pub sealed: PartitionProducer<Manifest>,
+    pool: Pool,
     open: Option<OpenParcel>,
     size_hint: SizeHint,
     pub trouble: Trouble,
@@ -40,11 +44,12 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(partition: TopicPartition, target: TargetId) -> Self {
+    pub fn new(partition: TopicPartition, target: TargetId, pool: Pool) -> Self {
         Self {
             partition,
             target,
             sealed: PartitionProducer::default(),
+            pool,
             open: None,
             size_hint: SizeHint::default(),
             trouble: Trouble::default(),
@@ -71,24 +76,38 @@ impl Queue {
     }
 
     #[inline]
-    pub fn append(&mut self, item: &Item<'_>, codec: Codec, bytes_max: usize, now: Instant, shop: &mut Workshop) {
-        if self.open.as_ref().is_some_and(|open| open.codec != codec || !open.has_room_for(item.body, bytes_max)) {
-            self.seal(shop);
+    pub fn append(
+        &mut self,
+        item: &Item<'_>,
+        codec: Codec,
+        bytes_max: usize,
+        now: Instant,
+        compressor: &mut Compressor,
+    ) {
+        if self
+            .open
+            .as_ref()
+            .is_some_and(|open| open.codec != codec || !open.has_room_for(item.body.bytes(), bytes_max))
+        {
+            self.seal(compressor);
         }
-        let open = self.open.get_or_insert_with(|| OpenParcel::new(codec, self.size_hint, now, shop));
-        open.push(item.ticket(), item.timestamp, item.body, shop);
+        let open = self.open.get_or_insert_with(|| OpenParcel::new(codec, self.size_hint, now, &self.pool));
+        open.push(item.ticket(), item.timestamp, &item.body, &self.pool);
+        if open.bytes() >= CACHED_BYTES && codec != Codec::None && !self.sealed.fills_the_link() {
+            self.seal(compressor);
+        }
     }
 
-    pub fn seal(&mut self, shop: &mut Workshop) {
+    pub fn seal(&mut self, compressor: &mut Compressor) {
         if let Some(open) = self.open.take() {
             self.size_hint = open.size();
-            let (batch, manifest) = open.seal(shop);
+            let (batch, manifest) = open.seal(&self.pool, compressor);
             self.sealed.push(batch, manifest);
         }
     }
 
     /// Seals the open parcel if it could be sent now and has waited enough. Otherwise gives the time to ask again.
-    pub fn seal_if_due(&mut self, pace: Pace, now: Instant, shop: &mut Workshop) -> Option<Instant> {
+    pub fn seal_if_due(&mut self, pace: Pace, now: Instant, compressor: &mut Compressor) -> Option<Instant> {
         let open = self.open.as_ref().filter(|_| self.sealed.has_room() && self.sealed.first_unsent().is_none())?;
         let linger = match pace {
             _ if open.bytes() >= WORTHWHILE_BYTES => Duration::ZERO,
@@ -100,7 +119,7 @@ impl Queue {
         if due > now {
             return Some(due);
         }
-        self.seal(shop);
+        self.seal(compressor);
         None
     }
 }

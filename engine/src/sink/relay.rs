@@ -166,7 +166,7 @@ impl OpenBatch {
         let name = format!("{}\0{}\0{}\0{content:x}", pipeline.name, pipeline.routes[route].name, self.first_record_id);
         let id: Uuid =
             uuid::Builder::from_custom_bytes(XxHash3_128::oneshot(name.as_bytes()).to_be_bytes()).into_uuid();
-        let batch = uplink.sealer.seal(&self.draft, id, |body| shared.shop.pool.copy(body));
+        let batch = uplink.sealer.seal(&self.draft, id, |body| shared.output.copy(body));
         uplink.forwarder.push(batch, self.manifest);
     }
 }

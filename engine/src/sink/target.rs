@@ -142,7 +142,7 @@ impl Producer {
     /// Queues one record. Its ticket is out unless this fails.
     #[inline]
     pub fn append(&mut self, id: TargetId, item: &Item<'_>, shared: &mut Shared) -> Result<(), Failure> {
-        if item.body.len() > RECORD_BYTES_MAX {
+        if item.body.bytes() > RECORD_BYTES_MAX {
             let message = format!("the record is above the limit of {} MiB", RECORD_BYTES_MAX >> 20);
             return Err(Failure { kind: FailureKind::TooLarge, message });
         }
@@ -160,7 +160,7 @@ impl Producer {
         if queue.halted {
             shared.settlements.push(Settlement::Abandoned(item.ticket()));
         } else {
-            queue.append(item, codec, bytes_max, shared.now, &mut shared.shop);
+            queue.append(item, codec, bytes_max, shared.now, &mut shared.compressor);
         }
         Ok(())
     }
@@ -169,7 +169,11 @@ impl Producer {
     pub(super) fn active_queue(&mut self, id: TargetId, partition: u32) -> &mut Queue {
         let target = &mut self.targets[id];
         let index = *target.queues[partition as usize].get_or_insert_with(|| {
-            self.queues.push(Queue::new(TopicPartition::new(target.name.clone(), partition.cast_signed()), id));
+            self.queues.push(Queue::new(
+                TopicPartition::new(target.name.clone(), partition.cast_signed()),
+                id,
+                self.pool.clone(),
+            ));
             self.queues.len() - 1
         });
         let queue = &mut self.queues[index];
@@ -271,8 +275,14 @@ impl Producer {
 
     fn place_waiting(&mut self, id: TargetId, shared: &mut Shared) {
         for Waiting { ticket, timestamp, body, placement, codec } in std::mem::take(&mut self.targets[id].waiting) {
-            let item =
-                Item { origin: ticket.origin, offset: ticket.first_offset, timestamp, body: &body, placement, codec };
+            let item = Item {
+                origin: ticket.origin,
+                offset: ticket.first_offset,
+                timestamp,
+                body: body[..].into(),
+                placement,
+                codec,
+            };
             if let Err(failure) = self.append(id, &item, shared) {
                 shared.settlements.push(Settlement::Failed(ticket, failure));
             }
@@ -287,7 +297,7 @@ impl Target {
             return Err(unusable_topic(reason));
         }
         let Item { timestamp, placement, codec, .. } = *item;
-        let body = shared.shop.pool.copy(item.body);
+        let body = shared.output.copy(&item.body.joined());
         self.waiting.push(Waiting { ticket: item.ticket(), timestamp, body, placement, codec });
         Ok(())
     }

@@ -151,7 +151,7 @@ impl Producer {
             && !target.ever_written
             && self.transactor.is_none()
         {
-            queue.seal(&mut shared.shop);
+            queue.seal(&mut shared.compressor);
             let tickets = queue.sealed.take_unwritten().into_iter().flat_map(|(_, manifest)| manifest.into_singles());
             shared.settlements.extend(tickets.map(|ticket| Settlement::Failed(ticket, unusable_topic("is forbidden"))));
         }
@@ -179,7 +179,7 @@ impl Producer {
         if !queue.tickets().any(|ticket| is_diverted(shared, ticket)) {
             return;
         }
-        queue.seal(&mut shared.shop);
+        queue.seal(&mut shared.compressor);
         for (batch, manifest) in queue.sealed.take_unwritten() {
             let diverted = manifest.tickets().iter().filter(|ticket| is_diverted(shared, ticket)).count();
             let pieces = if diverted == 0 {
@@ -198,7 +198,7 @@ impl Producer {
     /// Gives up on all that a queue holds or will be given. Nothing may be in flight.
     pub(super) fn abandon_queue(&mut self, index: usize, shared: &mut Shared) {
         let queue = &mut self.queues[index];
-        queue.seal(&mut shared.shop);
+        queue.seal(&mut shared.compressor);
         queue.halted = true;
         shared.settlements.extend(queue.sealed.take_all().flat_map(Manifest::into_tickets).map(Settlement::Abandoned));
     }
@@ -267,7 +267,7 @@ impl Producer {
         mut judge: impl FnMut(u32, Ticket, OnOutage, OnError) -> Result<Ticket, Settlement>,
     ) -> Vec<Parcel> {
         let (routes, settlements) = (&shared.plan.pipeline.routes, &mut shared.settlements);
-        let rebuilt = shared.shop.rebuild(parcel, cut, shared.now, |at, ticket| {
+        let rebuilt = cut.rebuild(parcel, &self.pool, &mut shared.compressor, shared.now, |at, ticket| {
             let (on_outage, on_error) = match ticket.origin.cargo {
                 Cargo::Routed(route) => (routes[route].on_outage, routes[route].on_error),
                 // Its feeder is told, and the queue goes on.

@@ -29,7 +29,7 @@ use crate::metrics::{Outage, Subject};
 use crate::net::Connection;
 
 /// Small enough to be still in cache when it is routed, and large enough that a wake-up is a small part of its cost.
-const FETCH_BYTES: usize = 2 << 20;
+const FETCH_BYTES: usize = 4 << 20;
 /// On a slow link, throughput is the size of a fetch for each round trip.
 const SLOW_LINK_FETCH_BYTES: usize = 8 << 20;
 /// How much is read ahead of the targets while they keep up. More would only leave the cache.

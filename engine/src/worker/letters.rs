@@ -187,7 +187,7 @@ impl Letters {
             origin: Origin { cargo: Cargo::Letter(bad.route), ..origin },
             offset: record.offset,
             timestamp: sink.shared.now_ms,
-            body: &self.body,
+            body: self.body[..].into(),
             placement: Placement::Modulo(bad.source.partition.cast_unsigned().into()),
             // A record that fitted the source only when compressed fits here only in the same codec.
             codec: plan.codec_for(plan.pipeline.dlq.cluster, if codec == Codec::None { Codec::Lz4 } else { codec }),

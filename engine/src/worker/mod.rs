@@ -98,7 +98,8 @@ pub struct Worker {
 impl Worker {
     pub fn new(host: Rc<dyn Host>, Brief { plan, cpu, memory_bytes, orders, notify }: Brief) -> Self {
         let budget = Budget::new(memory_bytes);
-        let clients = plan.clients(&host, &budget.input.pool);
+        let routing = Routing::new(&plan);
+        let clients = plan.clients(&host, &budget.input.pool.shown_to(plan.source_audience(&routing.router)));
         let fetcher = Fetcher::new(
             plan.pipeline.source.on_gap,
             clients[plan.pipeline.source.cluster].clone(),
@@ -118,7 +119,7 @@ impl Worker {
             shards: BTreeMap::new(),
             fetcher,
             intake: None,
-            routing: Routing::new(&plan),
+            routing,
             windows: Windows::default(),
             letters: Letters::new(&plan),
             producers: (0..plan.pipeline.clusters.len()).map(|cluster| sink.add_producer(cluster, None)).collect(),

@@ -133,7 +133,7 @@ impl Worker {
                 origin: Origin { lane, chunk: 0, cargo: Cargo::Checkpoint },
                 offset: checkpoint.position.offset,
                 timestamp: self.sink.shared.now_ms,
-                body: &body,
+                body: body[..].into(),
                 placement: Placement::Exact(0),
                 codec: Codec::None,
             };

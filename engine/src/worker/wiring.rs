@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use weir_config::Route;
 use weir_dsl::{Header, Output, Partition, Record};
 use weir_kafka::TopicPartition;
-use weir_kafka::batch::{Codec, RecordView, encode_body};
+use weir_kafka::batch::{Body, Codec, RecordView, encode_body};
 
 use super::message::UnitId;
 use crate::checkpoint::Checkpoint;
@@ -171,21 +171,21 @@ impl RouteWire {
             },
             codec: self.codecs[source_codec as usize],
         };
-        producer.append(target, &item, &mut sink.shared).map(|()| item.body.len())
+        producer.append(target, &item, &mut sink.shared).map(|()| item.body.bytes())
     }
 }
 
 /// The encoded key, value and headers of `output`: those of `record` itself, if the route has left them alone.
 #[inline(always)]
-pub fn body_of<'a>(output: &Output<'_>, record: &RecordView<'a>, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+pub fn body_of<'a>(output: &Output<'a>, record: &RecordView<'a>, scratch: &'a mut Vec<u8>) -> Body<'a> {
     match output.headers {
-        _ if output.untouched => return record.body,
+        _ if output.untouched => record.body.into(),
         Some(headers) => {
-            encode_body(scratch, output.key, output.value, headers.iter().map(|header| (header.name, header.value)))
+            encode_body(scratch, output.key, output.value, headers.iter().map(|header| (header.name, header.value)));
+            scratch[..].into()
         }
-        None => encode_body(scratch, output.key, output.value, record.headers()),
+        None => Body::beside(record, output.key, output.value, scratch),
     }
-    scratch
 }
 
 /// Room for a record's headers, as rules see them.

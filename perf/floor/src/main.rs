@@ -5,8 +5,9 @@
 
 use std::fs::File;
 use std::hint::black_box;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::net::{TcpListener, TcpStream};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
@@ -15,6 +16,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bytes::{Buf, Bytes, BytesMut};
 use clap::Parser;
+use rustix::pipe::{IoSliceRaw, SpliceFlags, splice, vmsplice};
 use rustix::thread::{CpuSet, sched_setaffinity};
 use rustix::time::{ClockId, clock_gettime};
 use weir_dsl::json::{Paths, Scanner, Step};
@@ -44,7 +46,7 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let mut broker_cpus = CpuSet::new();
     broker_cpus.set(options.broker_cpu);
-    let ((source, mut input), (mut output, target)) = (loopback()?, loopback()?);
+    let ((source, mut input), (output, target)) = (loopback()?, loopback()?);
     let segments = options.segments.clone();
     let feeder = thread::spawn(move || {
         sched_setaffinity(None, &broker_cpus)?;
@@ -56,7 +58,7 @@ fn main() -> Result<()> {
     });
 
     let start = thread_time()?;
-    let records = relay(&options, &mut input, &mut output)?;
+    let records = relay(&options, &mut input, &output)?;
     let time = thread_time()? - start;
     feeder.join().expect("the feeder panicked")?;
     ensure!(records > 0, "the log files are empty");
@@ -64,7 +66,9 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-fn relay(options: &Options, input: &mut TcpStream, output: &mut TcpStream) -> Result<u64> {
+fn relay(options: &Options, input: &mut TcpStream, output: &TcpStream) -> Result<u64> {
+    let pipe = rustix::pipe::pipe()?;
+    rustix::pipe::fcntl_setpipe_size(&pipe.1, 2 * SLICE_BYTES)?;
     let mut paths = Paths::default();
     let members = ["region", "total"].map(|name| paths.add(&[Step::Name(name.into())]));
     let mut scanner = Scanner::new(Arc::new(paths));
@@ -90,12 +94,12 @@ fn relay(options: &Options, input: &mut TcpStream, output: &mut TcpStream) -> Re
             if kept.len() >= SLICE_BYTES {
                 let payload = compressor.compress(batch.header.codec, &kept);
                 black_box(weir_kafka::batch::crc32c(payload));
-                output.write_all(payload)?;
+                send_pages(payload, &pipe, output)?;
                 kept.clear();
             }
         }
         if !options.filter {
-            output.write_all(&whole[..length])?;
+            send_pages(&whole[..length], &pipe, output)?;
         }
         drop(slice);
         buffer = BytesMut::from(whole).into();
@@ -119,6 +123,20 @@ fn read_batches(input: &mut TcpStream, buffer: &mut Vec<u8>) -> io::Result<usize
         length = end;
     }
     Ok(length)
+}
+
+/// Sends without a copy, as Weir does. Nobody looks at what arrives, so the bytes may change on their way.
+#[expect(unsafe_code, reason = "`vmsplice` has no safe wrapper")]
+fn send_pages(mut bytes: &[u8], (exit, entry): &(OwnedFd, OwnedFd), socket: &TcpStream) -> io::Result<()> {
+    while !bytes.is_empty() {
+        // SAFETY: given a pipe's write end, the call only reads the slice.
+        let mut held = unsafe { vmsplice(entry, &[IoSliceRaw::from_slice(bytes)], SpliceFlags::empty())? };
+        bytes.advance(held);
+        while held > 0 {
+            held -= splice(exit, None, socket, None, held, SpliceFlags::empty())?;
+        }
+    }
+    Ok(())
 }
 
 /// Sends without a copy, as a broker does.

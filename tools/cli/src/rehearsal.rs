@@ -16,6 +16,8 @@ pub enum Verdict<'a> {
         topic: &'a str,
         partition: Partition,
         record: Record<'a>,
+        /// As in [`Output`].
+        is_json: bool,
     },
     Failed {
         kind: FailureKind,
@@ -95,7 +97,7 @@ impl<F: FnMut(usize, Verdict)> Outlet for Observer<'_, F> {
         let program = &self.pipeline.program;
         let known = output.topic.or_else(|| program.fixed_topic(route));
         let derived = known.is_none().then(|| program.source_topic_target(route, self.source.topic)).flatten();
-        let Output { key, value, timestamp, partition, .. } = *output;
+        let Output { key, value, timestamp, partition, is_json, .. } = *output;
         let headers = output.headers.unwrap_or(self.source.headers);
         let verdict = match known.or(derived.as_deref()) {
             None => {
@@ -104,9 +106,12 @@ impl<F: FnMut(usize, Verdict)> Outlet for Observer<'_, F> {
             Some(topic) if route_feeds_source(self.pipeline, route, topic) => {
                 Verdict::Failed { kind: FailureKind::Topic, message: "the computed topic is one of the sources" }
             }
-            Some(topic) => {
-                Verdict::Written { topic, partition, record: Record { key, value, headers, timestamp, ..*self.source } }
-            }
+            Some(topic) => Verdict::Written {
+                topic,
+                partition,
+                record: Record { key, value, headers, timestamp, ..*self.source },
+                is_json,
+            },
         };
         (self.observe)(route, verdict);
     }

@@ -1,18 +1,14 @@
 //! The second pass: pairs the brackets, and follows the trie through the members that the lexer picked.
 
 use std::hint::select_unpredictable;
-use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::document::Found;
+use super::leap::{Pick, Stack, leap};
 use super::locate::locate_elements;
 use super::marks::Marks;
 use super::spelling::Spelling;
 use crate::json::cursor::{Label, Span, member_start, skip_space, skip_space_back};
 use crate::json::path::{NodeId, Paths, ROOT};
-
-/// The open containers, a bit each with 1 for an object, below a leading 1. So deeper is greater, until it overflows
-/// into the sign.
-type Stack = i64;
 
 /// The lexer takes the document for an element of an array.
 const OUTSIDE: Stack = 0b10;
@@ -31,7 +27,6 @@ pub(super) struct Follower<'a> {
     offset: usize,
     marks: &'a Marks<'a>,
     found: &'a mut Found,
-    open: Stack,
     /// The innermost open container that is on a path, and the stack directly within it.
     node: NodeId,
     node_open: Stack,
@@ -48,48 +43,48 @@ impl<'a> Follower<'a> {
         found: &'a mut Found,
     ) -> Self {
         let (value, offset) = (found.spans[ROOT].of(text), found.spans[ROOT].start as usize);
-        Self {
-            paths,
-            spellings,
-            text,
-            value,
-            offset,
-            marks,
-            found,
-            open: OUTSIDE,
-            node: ROOT,
-            node_open: push(OUTSIDE, value[0]),
-        }
+        Self { paths, spellings, text, value, offset, marks, found, node: ROOT, node_open: push(OUTSIDE, value[0]) }
     }
 
-    /// Goes through the stops of the window at `start`, and breaks with the verdict once there is one.
+    /// Goes through the stops, 64 bytes at a time, and says whether the brackets pair up.
     ///
-    /// It and its rarer steps are kept out of line, so that the loop has the registers to itself.
-    #[inline(never)]
-    pub fn visit(&mut self, start: usize, stops: &[u16]) -> ControlFlow<bool> {
-        let (bytes, in_object) = (&self.value[start..], self.marks.in_object.window(start));
-        let mut open = self.open;
-        for &stop in stops {
-            let stop = usize::from(stop);
-            let Some(&byte) = bytes.get(stop) else { return Break(false) };
-            if byte == b':' {
-                if open == self.node_open && !self.member(start + stop) {
-                    return Break(false);
-                }
+    /// Its rarer steps are kept out of line, so that the loop has the registers to itself.
+    #[inline(always)]
+    pub fn run(&mut self, pick: Option<impl Pick>) -> bool {
+        let (marks, length) = (self.marks, self.value.len());
+        let (stops, in_object) = (marks.stops.words(length), marks.in_object.words(length));
+        let (openers, others) = (marks.openers.words(length), marks.others.words(length));
+        let mut open = OUTSIDE;
+        for index in 0..stops.len() {
+            let (openers, others) = (u64::from_le_bytes(openers[index]), u64::from_le_bytes(others[index]));
+            let (mut stops, in_object) = (u64::from_le_bytes(stops[index]), u64::from_le_bytes(in_object[index]));
+            if let Some(pick) = pick
+                && let Some(after) = leap(open, self.node_open, [openers, others, in_object], pick)
+            {
+                open = after;
                 continue;
             }
-            let claim = u64::from_le_bytes(in_object[stop / 64 % in_object.len()]) >> (stop % 64);
-            if (claim ^ open as u64) & 1 != 0 {
-                return Break(false);
-            }
-            let is_opener = byte & 2 != 0;
-            open = select_unpredictable(is_opener, push(open, byte), open >> 1);
-            if open < self.node_open && (open < 0 || !self.leave(start + stop + 1)) {
-                return Break(open == OUTSIDE && stop + 1 == bytes.len());
+            while stops != 0 {
+                let place = stops.trailing_zeros() as usize;
+                let stop = 64 * index + place;
+                stops &= stops - 1;
+                if (openers | others) >> place & 1 == 0 {
+                    if open == self.node_open && !self.member(stop) {
+                        return false;
+                    }
+                    continue;
+                }
+                if (in_object >> place ^ open as u64) & 1 != 0 {
+                    return false;
+                }
+                let deeper = open << 1 | (others >> place & 1) as Stack;
+                open = select_unpredictable(openers >> place & 1 != 0, deeper, open >> 1);
+                if open < self.node_open && (open < 0 || !self.leave(stop + 1)) {
+                    return open == OUTSIDE && stop + 1 == length;
+                }
             }
         }
-        self.open = open;
-        Continue(())
+        false
     }
 
     /// Notes a member of `node`, if it is on a path. Gives false if it is too deep for the stack.

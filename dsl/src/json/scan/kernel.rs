@@ -2,13 +2,13 @@
 
 use std::hint::black_box;
 use std::mem::MaybeUninit;
-use std::ops::ControlFlow::Break;
 
 use super::document::Found;
 use super::follow::Follower;
+use super::leap::Pick;
 use super::level::Bits;
 use super::lex::{Probe, lex};
-use super::marks::{Marks, WINDOW_BYTES};
+use super::marks::Marks;
 use super::spelling::Spelling;
 use crate::json::path::{Paths, ROOT};
 
@@ -17,18 +17,11 @@ pub(super) struct Scratch {
     probes: Option<Vec<Probe>>,
     spellings: Vec<Box<[Spelling]>>,
     marks: Vec<u8>,
-    /// One window's stops. A list is quicker to go through than bits, where each word would mispredict.
-    stops: Box<[u16; WINDOW_BYTES + 64]>,
 }
 
 impl Scratch {
     pub fn new(paths: &Paths) -> Self {
-        Self {
-            probes: Probe::for_paths(paths),
-            spellings: Spelling::for_paths(paths),
-            marks: Vec::new(),
-            stops: Box::new([0; _]),
-        }
+        Self { probes: Probe::for_paths(paths), spellings: Spelling::for_paths(paths), marks: Vec::new() }
     }
 }
 
@@ -49,7 +42,7 @@ impl Job<'_> {
     /// Gives true if the text is JSON and its paths are found. False covers what is left to the slow scan: faults, a
     /// lone scalar, and nesting deeper than 61 levels.
     #[inline(always)]
-    pub fn run<B: Bits>(self) -> bool {
+    pub fn run<B: Bits>(self, pick: Option<impl Pick>) -> bool {
         // Without an aligned local the compiler spills vectors across cache lines.
         black_box(&mut CacheLine { _content: MaybeUninit::uninit() });
         let Self { paths, text, found, scratch } = self;
@@ -68,24 +61,7 @@ impl Job<'_> {
         }
         marks.stops.end_at(value.len());
 
-        let mut follower = Follower::new(paths, &scratch.spellings, text, &marks, found);
-        let list = &mut *scratch.stops;
-        let mut start = 0;
-        while start < value.len() {
-            let words = (value.len() - start).min(WINDOW_BYTES).div_ceil(64);
-            let mut count = 0;
-            for (index, &word) in marks.stops.window(start)[..words].iter().enumerate() {
-                let word = u64::from_le_bytes(word);
-                let Some(out) = list[count % WINDOW_BYTES..].first_chunk_mut() else { return false };
-                B::places(word, 64 * index as u16, out);
-                count += word.count_ones() as usize;
-            }
-            if let Break(is_valid) = follower.visit(start, &list[..count]) {
-                return is_valid;
-            }
-            start += WINDOW_BYTES;
-        }
-        false
+        Follower::new(paths, &scratch.spellings, text, &marks, found).run(pick)
     }
 }
 

@@ -2,10 +2,9 @@
 
 use super::level::Bits;
 
-/// How much text the second pass takes at a time: a whole number of any level's chunks.
-pub(super) const WINDOW_BYTES: usize = 4096;
-
+/// A cache line, which holds the bits of a whole number of any level's chunks.
 const LINE_BYTES: usize = 64;
+const BITMAPS: usize = 6;
 
 /// A bit for each byte of the text. Bits outside it mean nothing.
 pub(super) struct Bitmap<'a>(&'a mut [u8]);
@@ -13,6 +12,9 @@ pub(super) struct Bitmap<'a>(&'a mut [u8]);
 pub(super) struct Marks<'a> {
     /// Brackets, and the colons of members that may be wanted.
     pub stops: Bitmap<'a>,
+    pub openers: Bitmap<'a>,
+    /// Every bracket but `[`. With `openers` it tells the three kinds apart.
+    pub others: Bitmap<'a>,
     /// The brackets that must be met directly within an object.
     pub in_object: Bitmap<'a>,
     /// Opening quotes and backslashes.
@@ -22,20 +24,25 @@ pub(super) struct Marks<'a> {
 }
 
 impl<'a> Marks<'a> {
-    /// Room for a text of `length` bytes, in whole windows, aligned so that no store straddles two cache lines.
+    /// Room for a text of `length` bytes, aligned so that no store straddles two cache lines.
     #[inline(always)]
     pub fn new(length: usize, space: &'a mut Vec<u8>) -> Self {
         // A line on either side lets a word be read around any place.
-        let each = length.next_multiple_of(WINDOW_BYTES) / 8 + 2 * LINE_BYTES;
-        if space.len() < 4 * each + LINE_BYTES {
-            space.resize(4 * each + LINE_BYTES, 0);
+        let each = length.div_ceil(8).next_multiple_of(LINE_BYTES) + 2 * LINE_BYTES;
+        if space.len() < BITMAPS * each + LINE_BYTES {
+            space.resize(BITMAPS * each + LINE_BYTES, 0);
         }
         let misalignment = space.as_ptr().addr().wrapping_neg() % LINE_BYTES;
-        let (stops, rest) = space[misalignment..].split_at_mut(each);
-        let (in_object, rest) = rest.split_at_mut(each);
-        let (name_starts, rest) = rest.split_at_mut(each);
-        let value_ends = Bitmap(&mut rest[..each]);
-        Self { stops: Bitmap(stops), in_object: Bitmap(in_object), name_starts: Bitmap(name_starts), value_ends }
+        let mut rest = &mut space[misalignment..];
+        let mut next = || Bitmap(rest.split_off_mut(..each).expect("there is room for each"));
+        Self {
+            stops: next(),
+            openers: next(),
+            others: next(),
+            in_object: next(),
+            name_starts: next(),
+            value_ends: next(),
+        }
     }
 }
 
@@ -54,10 +61,10 @@ impl Bitmap<'_> {
         self.0[byte..byte + 8].copy_from_slice(&word.to_le_bytes());
     }
 
-    /// The words of the window that begins at `start`.
+    /// The words for a text of `length` bytes.
     #[inline(always)]
-    pub fn window(&self, start: usize) -> &[[u8; 8]; WINDOW_BYTES / 64] {
-        self.0[LINE_BYTES + start / 8..].as_chunks().0.first_chunk().expect("bitmaps hold whole windows")
+    pub fn words(&self, length: usize) -> &[[u8; 8]] {
+        &self.0[LINE_BYTES..].as_chunks().0[..length.div_ceil(64)]
     }
 
     /// The last set bit below `at`. There must be one.

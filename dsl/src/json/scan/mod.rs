@@ -4,6 +4,7 @@ mod document;
 mod follow;
 mod grammar;
 mod kernel;
+mod leap;
 mod level;
 mod lex;
 mod locate;

@@ -122,10 +122,8 @@ impl Link {
 
     async fn connect(&self) -> Result<BufReader<Box<dyn Stream>>, Fault> {
         let Redis { server, tls, username, password, database, .. } = &self.settings;
-        let mut stream = self.host.connect(&server.host, server.port).await.map_err(Fault::Connect)?;
-        if let Some(tls) = tls {
-            stream = crate::net::secure_other(&self.host, tls, &server.host, stream).await.map_err(Fault::Setup)?;
-        }
+        let stream = self.host.connect(&server.host, server.port).await.map_err(Fault::Connect)?;
+        let stream = crate::net::secure(&self.host, server, tls.as_ref(), stream).await.map_err(Fault::Setup)?;
         let (mut stream, mut request) = (BufReader::with_capacity(READ_AHEAD_BYTES, stream), Vec::new());
         let password = password.clone();
         let password = self.host.unblock(move || password.map(|password| password.reread()).transpose()).await;

@@ -112,8 +112,12 @@ impl Collector<'_> {
 
 impl Outlet for Collector<'_> {
     fn write(&mut self, route: usize, output: &Output<'_>) {
-        let print =
-            fingerprint(self.seed, output.key, body_of(output, self.record, &mut self.routed.body), output.timestamp);
+        let print = fingerprint(
+            self.seed,
+            output.key,
+            &body_of(output, self.record, &mut self.routed.body).joined(),
+            output.timestamp,
+        );
         self.push(route, output.topic, Some(print), output.value.is_none());
     }
 

@@ -11,12 +11,12 @@ use kafka_protocol::messages::{ApiKey, HeartbeatRequest, HeartbeatResponse};
 use super::peer::{Peer, Received, cluster, listen, open};
 use crate::host::tests::{PATIENCE, on_each_host};
 use crate::memory::Pool;
-use crate::net::{Connection, Dialer, NetError};
+use crate::net::{Connection, Dialer, NetError, Part};
 
 const SHORT: Duration = Duration::from_millis(100);
 
 pub fn fetch(connection: &Connection, body: impl Into<Bytes>) -> LocalBoxFuture<'static, Result<Bytes, NetError>> {
-    connection.call_raw(ApiKey::Fetch, 12, vec![body.into()], PATIENCE).boxed_local()
+    connection.call_raw(ApiKey::Fetch, 12, vec![Part::from(body.into())], PATIENCE).boxed_local()
 }
 
 pub fn noise(bytes: usize) -> Bytes {
@@ -40,7 +40,7 @@ fn pipelined_calls_get_their_own_answers() {
         let connection = open(&host, &cluster(), listen(|mut peer, _| peer.greet().echo())).await.unwrap();
         assert_echoes_pipelined_calls(&connection).await;
         let body = noise(3000);
-        let parts = (0..body.len()).flat_map(|at| [body.slice(at..=at), Bytes::new()]).collect();
+        let parts = (0..body.len()).flat_map(|at| [body.slice(at..=at), Bytes::new()]).map(Part::from).collect();
         assert_eq!(connection.call_raw(ApiKey::Fetch, 4, parts, PATIENCE).await.unwrap(), body);
     });
 }
@@ -241,5 +241,23 @@ fn a_silent_peer_times_out() {
         let cluster = weir_config::Cluster { request_timeout: SHORT, ..cluster() };
         let error = open(&host, &cluster, listen(|mut peer, _| while peer.receive().is_some() {})).await.err().unwrap();
         assert!(error.to_string().contains("no connection within 100ms"), "{error}");
+    });
+}
+
+/// It takes longer than the timeout, and is smaller than what a socket may hold back.
+#[test]
+fn a_response_that_keeps_coming_does_not_time_out() {
+    on_each_host(|host| async move {
+        const BODY_BYTES: usize = 4 << 20;
+        let port = listen(|mut peer, _| {
+            let request = peer.greet().receive().unwrap();
+            for piece in request.response(&noise(BODY_BYTES)).chunks(BODY_BYTES / 20) {
+                peer.write(piece);
+                sleep(SHORT);
+            }
+            peer.echo();
+        });
+        let connection = open(&host, &cluster(), port).await.unwrap();
+        assert!(connection.call_raw(ApiKey::Fetch, 12, Vec::new(), 15 * SHORT).await.unwrap() == noise(BODY_BYTES));
     });
 }

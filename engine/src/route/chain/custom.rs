@@ -51,7 +51,7 @@ pub fn apply(
         (None, Partition::Exact(_)) => Partition::Auto,
         (None, earlier) => earlier,
     };
-    let edited = Output { topic, partition, key, value, headers, timestamp, untouched };
+    let edited = Output { topic, partition, key, value, headers, timestamp, untouched, is_json: false };
     next(&Output { partition, ..combine(output, edited) });
     Ok(())
 }

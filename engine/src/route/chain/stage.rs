@@ -57,7 +57,8 @@ impl Stage {
             }
             (Self::Serialize(format, values), Some(value)) => {
                 let written = values.serialize(value, *format)?;
-                next(&Output { value: Some(written), untouched: output.untouched && written == value, ..*output });
+                let untouched = output.untouched && written == value;
+                next(&Output { value: Some(written), untouched, is_json: false, ..*output });
             }
             (Self::Schema(..) | Self::Serialize(..), None) => next(output),
             (Self::RoundRobin, _) => next(&Output { partition: output.partition.or(Partition::Next), ..*output }),

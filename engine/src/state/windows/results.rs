@@ -71,7 +71,16 @@ impl WindowResult<'_> {
     /// The record as it is, for its route's topic.
     pub fn output(&self) -> Output<'_> {
         let Record { key, value, timestamp, .. } = self.record();
-        Output { topic: None, partition: Partition::Auto, key, value, headers: None, timestamp, untouched: true }
+        Output {
+            topic: None,
+            partition: Partition::Auto,
+            key,
+            value,
+            headers: None,
+            timestamp,
+            untouched: true,
+            is_json: false,
+        }
     }
 }
 

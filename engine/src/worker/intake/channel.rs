@@ -165,7 +165,7 @@ impl Worker {
                 origin: Origin { lane: id, chunk, cargo: Cargo::Own },
                 offset: record.offset,
                 timestamp: record.timestamp,
-                body: record.body,
+                body: record.body.into(),
                 placement: Placement::Exact(0),
                 codec: Codec::None,
             };

@@ -4,34 +4,11 @@ use std::ops::DerefMut;
 
 use bytes::Bytes;
 
-use super::{Batch, BatchHeader, Codec, varint};
+use super::body::field_length;
+use super::{Batch, BatchHeader, Body, Codec, varint};
 
 /// The most that a record takes beyond its body: length, attributes, time and offset.
 const RECORD_PREFIX_BYTES_MAX: usize = 5 + 1 + varint::BYTES_MAX + 5;
-
-/// Encodes a key, value and headers as [`RecordView::body`](super::RecordView::body), in place of what `out` held.
-#[inline]
-pub fn encode_body<'a>(
-    out: &mut Vec<u8>,
-    key: Option<&[u8]>,
-    value: Option<&[u8]>,
-    headers: impl ExactSizeIterator<Item = (&'a [u8], Option<&'a [u8]>)>,
-) {
-    out.clear();
-    push_field(out, key);
-    push_field(out, value);
-    varint::push(out, headers.len() as i64);
-    for (name, value) in headers {
-        push_field(out, Some(name));
-        push_field(out, value);
-    }
-}
-
-#[inline]
-fn push_field(out: &mut Vec<u8>, field: Option<&[u8]>) {
-    varint::push(out, field.map_or(-1, |bytes| bytes.len() as i64));
-    out.extend_from_slice(field.unwrap_or_default());
-}
 
 #[inline]
 fn field_bytes(field: Option<&[u8]>) -> usize {
@@ -41,7 +18,7 @@ fn field_bytes(field: Option<&[u8]>) -> usize {
 /// Gives the position after the field.
 #[inline]
 fn put_field(out: &mut [u8], at: usize, field: Option<&[u8]>) -> usize {
-    let at = varint::put(out, at, field.map_or(-1, |bytes| bytes.len() as i64));
+    let at = varint::put(out, at, field_length(field));
     let bytes = field.unwrap_or_default();
     out[at..at + bytes.len()].copy_from_slice(bytes);
     at + bytes.len()
@@ -69,16 +46,21 @@ impl<B: DerefMut<Target = [u8]>> BatchBuilder<B> {
         self.record_count
     }
 
-    /// An upper bound on the size of the records once one with this body is added.
+    /// An upper bound on the size of the records once one with such a body is added.
     #[inline]
-    pub fn bytes_with(&self, body: &[u8]) -> usize {
-        self.len + RECORD_PREFIX_BYTES_MAX + body.len()
+    pub fn bytes_with(&self, body_bytes: usize) -> usize {
+        self.len + RECORD_PREFIX_BYTES_MAX + body_bytes
     }
 
     /// Adds a record. If it does not fit, the records move to a buffer from `allocate`, of at least the size asked for.
     #[inline]
     pub fn push(&mut self, timestamp: i64, body: &[u8], allocate: impl FnOnce(usize) -> B) {
-        self.push_with(timestamp, body.len(), allocate, |out| out.copy_from_slice(body));
+        self.push_body(timestamp, &body.into(), allocate);
+    }
+
+    #[inline]
+    pub fn push_body(&mut self, timestamp: i64, body: &Body<'_>, allocate: impl FnOnce(usize) -> B) {
+        self.push_with(timestamp, body.bytes(), allocate, |out| body.write(out));
     }
 
     /// Like [`Self::push`], with no copy of the body in between.
@@ -114,7 +96,7 @@ impl<B: DerefMut<Target = [u8]>> BatchBuilder<B> {
         allocate: impl FnOnce(usize) -> B,
         fill: impl FnOnce(&mut [u8]),
     ) {
-        let needed = self.len + RECORD_PREFIX_BYTES_MAX + body_bytes;
+        let needed = self.bytes_with(body_bytes);
         if needed > self.buffer.len() {
             let mut larger = allocate(needed.max(self.len * 2));
             larger[..self.len].copy_from_slice(self.records());

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use super::Codec;
-use super::lz4::Lz4;
+use super::matching::{Blocks, Format};
+use super::{Codec, lz4};
 
 // The fastest levels whose output stays within 5% of the Java client's, which uses zstd 3 and gzip 6.
 const ZSTD_LEVEL: i32 = 2;
@@ -12,28 +12,27 @@ const GZIP_LEVEL: u32 = 4;
 /// A buffer that one huge record has grown past this is not kept.
 const KEPT_BYTES_MAX: usize = 4 << 20;
 
+pub(super) const SIZED: &str = "the output has room for the codec's worst case";
+
 #[derive(Default)]
 pub struct Compressor {
     out: Vec<u8>,
-    lz4: Option<Lz4>,
-    snappy: Option<Box<snap::raw::Encoder>>,
+    blocks: Option<Box<Blocks>>,
     zstd: Option<zstd::bulk::Compressor<'static>>,
 }
 
 impl Compressor {
     pub fn compress<'a>(&'a mut self, codec: Codec, records: &'a [u8]) -> &'a [u8] {
-        const SIZED: &str = "the output has room for the codec's worst case";
         if self.out.len() > KEPT_BYTES_MAX {
             self.out = Vec::new();
         }
         let len = match codec {
             Codec::None => return records,
-            Codec::Lz4 => self.lz4.get_or_insert_default().frame(records, &mut self.out),
+            Codec::Lz4 => lz4::frame(records, &mut self.out, self.blocks.get_or_insert_default()),
             // One raw block, as librdkafka writes. Every client reads both shapes.
             Codec::Snappy => {
                 let out = room(&mut self.out, snap::raw::max_compress_len(records.len()));
-                let encoder = self.snappy.get_or_insert_with(|| Box::new(snap::raw::Encoder::new()));
-                encoder.compress(records, out).expect(SIZED)
+                self.blocks.get_or_insert_default().compress(Format::Snappy, records, out)
             }
             Codec::Zstd => {
                 let out = room(&mut self.out, zstd::zstd_safe::compress_bound(records.len()));

@@ -1,5 +1,6 @@
 //! Record batches: the unit that Kafka stores, checks and compresses.
 
+mod body;
 mod builder;
 mod checksum;
 mod codec;
@@ -9,6 +10,7 @@ mod header;
 mod inflate;
 mod legacy;
 mod lz4;
+mod matching;
 mod record;
 mod varint;
 
@@ -17,7 +19,8 @@ mod tests;
 
 use bytes::{Buf, Bytes};
 
-pub use builder::{BatchBuilder, encode_body};
+pub use body::{Body, encode_body};
+pub use builder::BatchBuilder;
 pub use checksum::crc32c;
 pub use codec::Codec;
 pub use compress::Compressor;

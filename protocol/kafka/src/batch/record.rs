@@ -44,6 +44,14 @@ impl<'a> RecordView<'a> {
     pub fn headers(&self) -> Headers<'a> {
         self.headers
     }
+
+    /// The end of the body: the count of headers, and then each.
+    #[inline]
+    pub(super) fn encoded_headers(&self) -> &'a [u8] {
+        let mut rest = self.body;
+        let _key_and_value = (take_field(&mut rest), take_field(&mut rest));
+        rest
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -37,8 +37,12 @@ pub fn size(value: i64) -> usize {
 
 /// Writes `value` at `at`, and gives the position after it.
 #[inline(always)]
-pub fn put(out: &mut [u8], mut at: usize, value: i64) -> usize {
-    let mut raw = zigzag(value);
+pub fn put(out: &mut [u8], at: usize, value: i64) -> usize {
+    put_unsigned(out, at, zigzag(value))
+}
+
+#[inline(always)]
+pub fn put_unsigned(out: &mut [u8], mut at: usize, mut raw: u64) -> usize {
     while raw >= 0x80 {
         out[at] = raw as u8 | 0x80;
         raw >>= 7;

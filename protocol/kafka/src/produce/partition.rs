@@ -145,6 +145,11 @@ impl<T> PartitionProducer<T> {
         self.slots.is_empty()
     }
 
+    /// Whether it holds as many batches as may ever be in flight.
+    pub fn fills_the_link(&self) -> bool {
+        self.slots.len() >= BATCHES_IN_FLIGHT_MAX
+    }
+
     pub fn in_flight(&self) -> usize {
         self.in_flight
     }

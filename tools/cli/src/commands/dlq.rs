@@ -122,7 +122,7 @@ fn describe(letter: &Letter, values: bool, out: &mut Vec<u8>) {
     line.number("replayed", letter.is_replayed);
     line.source(&record);
     if values {
-        line.content(&record);
+        line.content(&record, false);
     }
     line.finish();
 }

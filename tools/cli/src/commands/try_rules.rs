@@ -117,7 +117,7 @@ impl Printed {
     fn add(&mut self, route: &str, verdict: Verdict, number: Option<u64>, source: Option<&Record>) {
         let mut line = Line::start(&mut self.text);
         match verdict {
-            Verdict::Written { topic, partition, record } => {
+            Verdict::Written { topic, partition, record, is_json } => {
                 self.written += 1;
                 line.text("route", route);
                 line.text("topic", topic);
@@ -127,7 +127,7 @@ impl Printed {
                     Partition::Exact(partition) => line.number("partition", partition),
                     Partition::Modulo(number) => line.number("partition_modulo", number),
                 }
-                line.content(&record);
+                line.content(&record, is_json);
             }
             Verdict::Failed { kind, message } => {
                 self.met_invalid_json |= kind == FailureKind::InvalidJson;

@@ -39,15 +39,17 @@ impl<'a> Line<'a> {
         write!(self.member(name), "{number}").expect("a Vec takes every write");
     }
 
-    /// The key, value, headers and timestamp, each if the record has it.
-    pub fn content(&mut self, record: &Record) {
+    /// The key, value, headers and timestamp, each if the record has it. `is_json` spares the value a check.
+    pub fn content(&mut self, record: &Record, is_json: bool) {
         match record.key.map(|key| (key, str::from_utf8(key))) {
             Some((_, Ok(text))) => self.text("key", text),
             Some((key, Err(_))) => write_base64(key, self.member("key_base64")),
             None => {}
         }
         match record.value {
-            Some(value) if fits_as_spelt(value) => self.member("value").extend_from_slice(value),
+            Some(value) if fits_in_a_line(value) && (is_json || validate(value).is_ok()) => {
+                self.member("value").extend_from_slice(value)
+            }
             Some(value) => write_base64(value, self.member("value_base64")),
             None => {}
         }
@@ -68,9 +70,9 @@ impl<'a> Line<'a> {
     }
 }
 
-/// Whether the value is JSON that can stand inside a line: it has no line break and no byte order mark.
-fn fits_as_spelt(value: &[u8]) -> bool {
-    value.first().is_some_and(u8::is_ascii) && memchr::memchr2(b'\n', b'\r', value).is_none() && validate(value).is_ok()
+/// Whether it has no line break and no byte order mark.
+fn fits_in_a_line(value: &[u8]) -> bool {
+    value.first().is_some_and(u8::is_ascii) && memchr::memchr2(b'\n', b'\r', value).is_none()
 }
 
 fn write_headers(headers: &[Header], out: &mut Vec<u8>) {

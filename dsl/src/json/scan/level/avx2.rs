@@ -11,13 +11,16 @@ pub(super) fn detect() -> Option<Level> {
         && is_x86_feature_detected!("bmi2")
         && is_x86_feature_detected!("lzcnt")
         && is_x86_feature_detected!("popcnt");
+    // Before Zen 3, AMD's `pext` is microcode that takes longer than the brackets that it would pass.
+    let is_early_zen = is_x86_feature_detected!("sse4a") && !is_x86_feature_detected!("vpclmulqdq");
     // SAFETY: these are the features that `run` enables.
-    is_present.then_some(Level { name: "avx2", speed: 4, run: |job| unsafe { run(job) } })
+    let [stepping, leaping]: [fn(Job) -> bool; 2] = unsafe { [|job| run(job, false), |job| run(job, true)] };
+    is_present.then_some(Level { name: "avx2", speed: 4, run: if is_early_zen { stepping } else { leaping } })
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-fn run(job: Job) -> bool {
-    job.run::<Vector>()
+fn run(job: Job, leaps: bool) -> bool {
+    job.run::<Vector>(leaps.then_some(|word, mask| _pext_u64(word, mask)))
 }
 
 /// Used only under `run`, so its methods may count on the features.
@@ -114,7 +117,7 @@ impl Bits for Vector {
         // SAFETY: see `Vector`.
         unsafe {
             let sum = Self(_mm256_add_epi64(self.0, other.0));
-            let overflowed = (self & other) | ((self | other) & !sum);
+            let overflowed = other & (self | !sum);
             let full = Self(_mm256_cmpeq_epi64(sum.0, Self::splat(!0).0));
             let carried = carried_words::<Self>(overflowed.signs(), full.signs(), carry);
             Self(_mm256_sub_epi64(sum.0, Self::from_signs(carried).0))

@@ -19,7 +19,7 @@ pub(super) fn detect() -> Option<Level> {
 
 #[target_feature(enable = "avx512bw,avx512dq,avx512vbmi,avx512vbmi2,gfni,vpclmulqdq,bmi1,bmi2,lzcnt,popcnt")]
 fn run(job: Job) -> bool {
-    job.run::<Vector>()
+    job.run::<Vector>(Some(|word, mask| _pext_u64(word, mask)))
 }
 
 /// Used only under `run`, so its methods may count on the features.
@@ -147,21 +147,6 @@ impl Bits for Vector {
             let within = _mm512_unpacklo_epi64(even, _mm512_clmulepi64_epi128::<1>(self.0, ones));
             let flipped = flipped_words::<Self>(_mm512_movepi64_mask(within).into(), carry);
             Self(_mm512_mask_xor_epi64(within, flipped as u8, within, ones))
-        }
-    }
-
-    #[inline(always)]
-    fn places(word: u64, base: u16, out: &mut [u16; 64]) {
-        // SAFETY: see `Vector`; `out` is 128 bytes.
-        unsafe {
-            let offsets = _mm512_maskz_compress_epi8(word, const { progression(0, 1) });
-            let first = _mm256_cvtepu8_epi16(_mm512_castsi512_si128(offsets));
-            _mm256_storeu_si256(out.as_mut_ptr().cast(), _mm256_add_epi16(first, _mm256_set1_epi16(base as i16)));
-            if word.count_ones() > 16 {
-                for (place, offset) in out.iter_mut().zip(std::mem::transmute::<__m512i, [u8; 64]>(offsets)) {
-                    *place = base + u16::from(offset);
-                }
-            }
         }
     }
 }

@@ -76,26 +76,11 @@ pub(super) trait Bits:
     /// Moves each word up by fewer than 64 bits, filling it from the top of the same word in `before`.
     fn shift_in(self, before: Self, count: u64) -> Self;
 
-    /// The sum as one long integer. `carry` is 0 or 1.
+    /// The sum as one long integer. `carry` is 0 or 1, and none may reach a bit that is set here and not in `other`.
     fn add(self, other: Self, carry: &mut u32) -> Self;
 
     /// Whether an odd number of bits is set at or below each. `carry` is 0 or 1.
     fn parity(self, carry: &mut u32) -> Self;
-
-    /// Writes `base` plus the place of each set bit, and then rubbish.
-    #[inline(always)]
-    fn places(mut word: u64, base: u16, out: &mut [u16; 64]) {
-        // Four at a time, so that most words take the same branches.
-        for group in out.as_chunks_mut::<4>().0 {
-            for place in group {
-                *place = base + word.trailing_zeros() as u16;
-                word &= word.wrapping_sub(1);
-            }
-            if word == 0 {
-                break;
-            }
-        }
-    }
 }
 
 /// One round of transposing eight rows: the upper `shift` bits of each group in a row change places with the lower

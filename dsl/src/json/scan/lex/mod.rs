@@ -46,12 +46,16 @@ pub(super) fn lex<B: Bits, const IS_ONE_CHUNK: bool>(text: &[u8], probes: Option
         // Deep within a string nothing else applies, and every marker that is on its way would pass through.
         if IS_ONE_CHUNK || (quoted.quotes | !quoted.inside).any() {
             let tokens = structure.find(&bytes, &quoted);
-            marks.stops.write(start, tokens.brackets | sieve.sift(probes, &bytes, &quoted, tokens.colons));
+            marks.openers.write(start, tokens.openers);
+            marks.others.write(start, tokens.others);
             marks.in_object.write(start, tokens.in_object);
             marks.value_ends.write(start, tokens.value_ends);
             faults = faults | tokens.faults | scalars.faults(&bytes, tokens.scalars, tokens.scalar_starts);
+            marks.stops.write(start, tokens.brackets | sieve.sift(probes, &bytes, &quoted, tokens.colons));
         } else {
             marks.stops.write(start, B::splat(0));
+            marks.openers.write(start, B::splat(0));
+            marks.others.write(start, B::splat(0));
             marks.value_ends.write(start, B::splat(0));
         }
         start += B::BYTES;

@@ -22,6 +22,9 @@ pub(super) struct Structure<B> {
 #[derive(Clone, Copy)]
 pub(super) struct Tokens<B> {
     pub brackets: B,
+    pub openers: B,
+    /// Every bracket but `[`.
+    pub others: B,
     /// The brackets that must be met directly within an object. The others must be met within an array.
     pub in_object: B,
     pub colons: B,
@@ -85,7 +88,17 @@ impl<B: Bits> Structure<B> {
         let in_object = (openers & after_member) | (closers & bytes.like(b'}', 0x20));
         let mixed = (colons & !after_name) | (in_object & after_element) | (after_member & !in_object);
 
-        let value_ends = commas | closers;
-        Tokens { brackets, in_object, colons, value_ends, scalars, scalar_starts, faults: misplaced | mixed }
+        let (others, value_ends) = (closers | (openers & bytes.like(b'{', 0x20)), commas | closers);
+        Tokens {
+            brackets,
+            openers,
+            others,
+            in_object,
+            colons,
+            value_ends,
+            scalars,
+            scalar_starts,
+            faults: misplaced | mixed,
+        }
     }
 }

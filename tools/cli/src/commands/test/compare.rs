@@ -26,7 +26,7 @@ struct Written {
 impl Actual {
     pub fn new(route: usize, verdict: &Verdict) -> Self {
         let (topic, partition, record) = match verdict {
-            Verdict::Written { topic, partition, record } => (topic, partition, record),
+            Verdict::Written { topic, partition, record, .. } => (topic, partition, record),
             Verdict::Failed { kind, message } => {
                 return Self { route, result: Err(format!("{}: {message}", kind.as_str())) };
             }

@@ -3,25 +3,36 @@
 //! A buffer is charged to its pool from the moment it is taken until the last view of it is dropped, wherever that
 //! happens: in a lane, a producer's queue or a socket.
 
+mod loan;
+mod storage;
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use memmap2::{Advice, MmapMut};
+
+pub use loan::{Audience, Loan};
+use loan::{LOAN_BYTES_MIN, Lendable};
+use storage::Storage;
 
 const CLASS_BYTES_MIN: usize = 256;
-const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// A source of reusable buffers. Clones share one account.
 #[derive(Clone)]
-pub struct Pool(Arc<Shared>);
+pub struct Pool {
+    shared: Arc<Shared>,
+    audience: Audience,
+}
 
 struct Shared {
     used_bytes: AtomicUsize,
     idle_bytes_max: usize,
     idle: Mutex<Idle>,
+    lendable: Mutex<Lendable>,
 }
 
 #[derive(Default)]
@@ -37,26 +48,44 @@ const IDLE_BUFFERS_MAX: usize = 512;
 impl Pool {
     /// A pool that keeps up to `idle_bytes_max` of returned buffers for reuse.
     pub fn new(idle_bytes_max: usize) -> Self {
-        Self(Arc::new(Shared { used_bytes: AtomicUsize::new(0), idle_bytes_max, idle: Mutex::default() }))
+        let (idle, lendable) = Default::default();
+        let shared = Arc::new(Shared { used_bytes: AtomicUsize::new(0), idle_bytes_max, idle, lendable });
+        Self { shared, audience: Audience::NOBODY }
+    }
+
+    /// The same account, for buffers that will hold nothing that `audience` may not see.
+    pub fn shown_to(&self, audience: Audience) -> Self {
+        Self { shared: self.shared.clone(), audience }
+    }
+
+    /// A loan, if `bytes` are worth one, and lie in a buffer of this pool that `cluster` may see.
+    pub fn lend(&self, bytes: &[u8], cluster: usize) -> Option<Loan> {
+        (bytes.len() >= LOAN_BYTES_MIN).then(|| lock(&self.shared.lendable).lend(bytes, cluster))?
     }
 
     /// The capacity of every buffer that is out.
     pub fn used_bytes(&self) -> usize {
-        self.0.used_bytes.load(Ordering::Relaxed)
+        self.shared.used_bytes.load(Ordering::Relaxed)
     }
 
     /// A buffer of `len` bytes, holding whatever its last user left. Limits are for the caller to keep.
     pub fn take(&self, len: usize) -> Buffer {
         let capacity = size_class(len);
+        let audience = if capacity >= LOAN_BYTES_MIN { self.audience } else { Audience::NOBODY };
         let reused = {
-            let mut idle = self.0.idle();
-            let fits = |buffer: &[u8]| (capacity..=capacity + capacity / 2).contains(&buffer.len());
-            let found = idle.buffers.iter().rposition(|buffer| fits(buffer)).and_then(|at| idle.buffers.remove(at));
+            let mut idle = lock(&self.shared.idle);
+            let find = |bytes_max: usize| {
+                let fits = |buffer: &Storage| (capacity..=bytes_max).contains(&buffer.len());
+                idle.buffers.iter().rposition(|buffer| fits(buffer) && buffer.audience() == audience)
+            };
+            // A loose fit wastes less than a new buffer, which would push an idle one out.
+            let found = find(capacity + capacity / 2).or_else(|| find(3 * capacity));
+            let found = found.and_then(|at| idle.buffers.remove(at));
             found.inspect(|buffer| idle.bytes -= buffer.len())
         };
-        let storage = reused.unwrap_or_else(|| Storage::new(capacity));
-        self.0.used_bytes.fetch_add(storage.len(), Ordering::Relaxed);
-        Buffer { storage, len, pool: self.0.clone() }
+        let storage = reused.unwrap_or_else(|| Storage::new(capacity, audience));
+        self.shared.used_bytes.fetch_add(storage.len(), Ordering::Relaxed);
+        Buffer { storage, len, pool: self.shared.clone() }
     }
 
     /// A pooled copy of `bytes`.
@@ -67,10 +96,8 @@ impl Pool {
     }
 }
 
-impl Shared {
-    fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Four classes to each doubling, so that rounding wastes at most a quarter.
@@ -79,48 +106,7 @@ fn size_class(len: usize) -> usize {
     len.next_multiple_of(len.next_power_of_two() / 8)
 }
 
-enum Storage {
-    Heap(Box<[u8]>),
-    /// A mapping, and how much of it is used.
-    Mapped(MmapMut, usize),
-}
-
-impl Storage {
-    /// Each pass over a fetch response is quicker on huge pages, most of all in a virtual machine.
-    fn new(capacity: usize) -> Self {
-        let huge_bytes = capacity - capacity % HUGE_PAGE_BYTES;
-        // The kernel aligns only mappings of whole huge pages. The surplus is never touched, so it takes no memory.
-        let mapped = (huge_bytes > 0).then(|| MmapMut::map_anon(capacity.next_multiple_of(HUGE_PAGE_BYTES)));
-        let Some(Ok(mapping)) = mapped else { return Self::Heap(vec![0; capacity].into()) };
-        // Only advice: a kernel without huge pages refuses it.
-        let _ = mapping.advise(Advice::NoHugePage).and(mapping.advise_range(Advice::HugePage, 0, huge_bytes));
-        Self::Mapped(mapping, capacity)
-    }
-}
-
-impl Deref for Storage {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Heap(bytes) => bytes,
-            Self::Mapped(mapping, capacity) => &mapping[..*capacity],
-        }
-    }
-}
-
-impl DerefMut for Storage {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Heap(bytes) => bytes,
-            Self::Mapped(mapping, capacity) => &mut mapping[..*capacity],
-        }
-    }
-}
-
-/// Bytes on loan from a [`Pool`].
+/// Bytes out of a [`Pool`].
 pub struct Buffer {
     storage: Storage,
     len: usize,
@@ -134,6 +120,9 @@ impl Buffer {
 
     /// Shares the bytes. They go back to the pool with the last clone or slice.
     pub fn freeze(self) -> Bytes {
+        if self.storage.audience() != Audience::NOBODY {
+            lock(&self.pool.lendable).offer(&self.storage, self.storage.audience());
+        }
         Bytes::from_owner(self)
     }
 }
@@ -162,10 +151,11 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         let storage = std::mem::replace(&mut self.storage, Storage::Heap(Box::default()));
         self.pool.used_bytes.fetch_sub(storage.len(), Ordering::Relaxed);
-        if storage.len() > self.pool.idle_bytes_max {
+        let is_writable = storage.audience() == Audience::NOBODY || lock(&self.pool.lendable).withdraw(&storage);
+        if !is_writable || storage.len() > self.pool.idle_bytes_max {
             return;
         }
-        let mut idle = self.pool.idle();
+        let mut idle = lock(&self.pool.idle);
         idle.bytes += storage.len();
         idle.buffers.push_back(storage);
         while (idle.bytes > self.pool.idle_bytes_max || idle.buffers.len() > IDLE_BUFFERS_MAX)

@@ -1,4 +1,4 @@
-//! Finds LZ4 matches with AVX2.
+//! Finds matches with AVX2.
 //!
 //! The usual encoder takes one match after another, and mispredicts a branch or two for each. This one takes a few
 //! kilobytes through several passes that hardly branch, each out of line so that it has the registers to itself. A hash
@@ -7,9 +7,12 @@
 
 use std::arch::x86_64::*;
 
+use super::Format;
 use super::lanes::*;
-use super::sequences::{MATCH_COST_BYTES, Sequences};
+use super::sequences::Sequences;
 
+/// A token and an offset.
+const MATCH_COST_BYTES: usize = 3;
 const TABLE_BITS: i32 = 13;
 /// Every four bytes give one sample, so this many give a vector of them.
 const STEP_BYTES: usize = 32;
@@ -20,7 +23,7 @@ const BARREN_WINDOWS_SKIPPED: usize = 3;
 
 /// How far a match is followed backwards from its sample.
 const LOOK_BACK_BYTES: usize = 8;
-/// No vector is compared from closer to the end than this, so that a block ends in literals, as the format demands.
+/// No vector is compared from closer to the end than this, so that a block ends in literals, as LZ4 demands.
 const TAIL_BYTES: usize = 48;
 
 pub type List = [u32; WINDOW_SAMPLES + 2 * LANES];
@@ -34,31 +37,60 @@ pub struct Matcher {
     samples: List,
     /// What the table held before each sample.
     earlier: List,
-    starts: List,
     /// For each proposal, a bit for each byte in which the two places agree.
     agreements: List,
-    ends: List,
-    offsets: List,
+    found: Matches,
+}
+
+/// One window's matches. Picking out those to keep costs the same for each list, so two things share one.
+#[repr(C)]
+pub struct Matches {
+    /// How far after `base` each starts, above its offset.
+    pub origins: List,
+    pub ends: List,
+    base: usize,
+}
+
+impl Matches {
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn starts(&self, at: usize) -> __m256i {
+        _mm256_add_epi32(_mm256_srli_epi32::<16>(load(&self.origins[at..])), splat(self.base))
+    }
+
+    #[inline(always)]
+    pub fn start_and_offset(&self, at: usize) -> (usize, u16) {
+        (self.base + (self.origins[at] >> 16) as usize, self.origins[at] as u16)
+    }
+
+    /// Moves the `kept` ones of the eight from `at` to behind the first `count`, and gives the new count.
+    #[inline]
+    #[target_feature(enable = "avx2,popcnt")]
+    fn keep(&mut self, count: usize, at: usize, kept: u8) -> usize {
+        let (origins, ends) = (load(&self.origins[at..]), load(&self.ends[at..]));
+        keep(count, kept, [(&mut self.origins, origins), (&mut self.ends, ends)])
+    }
 }
 
 impl Matcher {
     pub fn detect() -> Option<Box<Self>> {
         let is_present =
             is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt");
-        let [slots, samples, earlier, starts, agreements, ends, offsets] = [[0; _]; _];
-        is_present.then(|| Box::new(Self { table: [0; _], slots, samples, earlier, starts, agreements, ends, offsets }))
+        let [slots, samples, earlier, agreements, origins, ends] = [[0; _]; _];
+        let found = Matches { origins, ends, base: 0 };
+        is_present.then(|| Box::new(Self { table: [0; _], slots, samples, earlier, found, agreements }))
     }
 
-    /// Writes `block`, of at most 4 MiB, as one LZ4 block, and gives its length.
-    pub fn compress(&mut self, block: &[u8], out: &mut [u8]) -> usize {
+    /// Writes `block`, of at most 4 MiB, in `format`, and gives its length.
+    pub fn compress(&mut self, format: Format, block: &[u8], out: &mut [u8]) -> usize {
         // SAFETY: `detect` has found these features.
-        unsafe { self.run(block, out) }
+        unsafe { self.run(format, block, out) }
     }
 
     #[target_feature(enable = "avx2,bmi1,popcnt")]
-    fn run(&mut self, block: &[u8], out: &mut [u8]) -> usize {
+    fn run(&mut self, format: Format, block: &[u8], out: &mut [u8]) -> usize {
         self.table.fill(0);
-        let mut sequences = Sequences::new(block, out);
+        let mut sequences = Sequences::new(format, block, out);
         let mut at = LOOK_BACK_BYTES;
         while let steps @ 1.. = (block.len().saturating_sub(at + TAIL_BYTES) / STEP_BYTES).min(WINDOW_SAMPLES / LANES) {
             let covered = sequences.covered();
@@ -66,10 +98,12 @@ impl Matcher {
             self.look_up(steps);
             let count = self.propose(at, steps);
             self.compare(block, count);
-            let count = self.measure(block, count, covered);
+            let unfinished = self.measure(count);
+            self.finish(block, &unfinished, count, covered);
+            let count = self.keep_farthest(count, covered);
             let count = self.prune::<false>(count, covered);
             let count = self.prune::<true>(count, covered);
-            sequences.extend(count, [&self.starts, &self.ends, &self.offsets]);
+            sequences.extend(count, &self.found);
             let windows = if count == 0 { 1 + BARREN_WINDOWS_SKIPPED } else { 1 };
             at = sequences.covered().max(at + windows * steps * STEP_BYTES);
         }
@@ -104,9 +138,14 @@ impl Matcher {
     #[inline(never)]
     fn look_up(&mut self, steps: usize) {
         for at in (0..steps.min(WINDOW_SAMPLES / LANES)).map(|step| step * LANES) {
-            for index in at..at + LANES {
-                let entry = &mut self.table[self.slots[index] as usize % (1 << TABLE_BITS)];
-                self.earlier[index] = std::mem::replace(entry, self.samples[index]);
+            // Stores set the pace, so the results go two at a time.
+            let slots: [u64; LANES / 2] = bytemuck::cast(load(&self.slots[at..]));
+            for (at, slots) in (at..).step_by(2).zip(slots) {
+                let mut swap = |slot: u64, sample| {
+                    u64::from(std::mem::replace(&mut self.table[slot as usize % (1 << TABLE_BITS)], sample))
+                };
+                let both = swap(slots, self.samples[at]) | swap(slots >> 32, self.samples[at + 1]) << 32;
+                bytemuck::cast_slice_mut(&mut self.earlier[at..at + 2]).copy_from_slice(&both.to_le_bytes());
             }
         }
     }
@@ -117,18 +156,19 @@ impl Matcher {
     #[target_feature(enable = "avx2,popcnt")]
     fn propose(&mut self, from: usize, steps: usize) -> usize {
         let (mut count, mut last) = (0, splat(0));
+        self.found.base = from - LOOK_BACK_BYTES;
         for at in (0..steps.min(WINDOW_SAMPLES / LANES)).map(|step| step * LANES) {
             let samples = load(&self.samples[at..]);
             let distances = _mm256_sub_epi32(samples, load(&self.earlier[at..]));
             let offsets = _mm256_srli_epi32::<16>(distances);
-            let places = _mm256_srli_epi32::<16>(_mm256_sub_epi16(samples, _mm256_set1_epi16(from as i16)));
-            let starts = _mm256_add_epi32(places, splat(from - LOOK_BACK_BYTES));
+            let origins = _mm256_blend_epi16::<0x55>(_mm256_sub_epi32(samples, splat(from << 16)), offsets);
+            let starts = _mm256_add_epi32(_mm256_srli_epi32::<16>(origins), splat(self.found.base));
             let is_known = _mm256_cmpeq_epi32(_mm256_slli_epi32::<16>(distances), splat(0));
             let is_outside =
                 _mm256_or_si256(_mm256_cmpeq_epi32(offsets, splat(0)), _mm256_cmpgt_epi32(offsets, starts));
             let carries_on = _mm256_cmpeq_epi32(distances, before(distances, last));
             let kept = signs(_mm256_andnot_si256(_mm256_or_si256(is_outside, carries_on), is_known));
-            count = keep(count, kept, [(&mut self.starts, starts), (&mut self.offsets, offsets)]);
+            count = keep(count, kept, [(&mut self.found.origins, origins)]);
             last = distances;
         }
         count
@@ -138,49 +178,67 @@ impl Matcher {
     #[inline(never)]
     #[target_feature(enable = "avx2")]
     fn compare(&mut self, block: &[u8], count: usize) {
-        for ((&start, &offset), agrees) in self.starts[..count].iter().zip(&self.offsets).zip(&mut self.agreements) {
-            debug_assert!(offset <= start && start as usize + 32 <= block.len());
+        for (at, agrees) in self.agreements[..count].iter_mut().enumerate() {
+            let (start, offset) = self.found.start_and_offset(at);
+            debug_assert!(usize::from(offset) <= start && start + 32 <= block.len());
             // SAFETY: `propose` keeps no offset above its start, and a start lies before its sample, which lies
             // `TAIL_BYTES` before the end. Checking both loads makes this loop twice as long.
             *agrees = unsafe {
-                let here = block.as_ptr().add(start as usize);
-                agreement(_mm256_loadu_si256(here.cast()), _mm256_loadu_si256(here.sub(offset as usize).cast()))
+                let here = block.as_ptr().add(start);
+                agreement(_mm256_loadu_si256(here.cast()), _mm256_loadu_si256(here.sub(offset.into()).cast()))
             };
         }
     }
 
-    /// Works out where each match really starts and ends, and keeps those that reach beyond all before them.
+    /// Works out where each match really starts and ends, and gives a bit for each that may go on from there.
     #[inline(never)]
-    #[target_feature(enable = "avx2,bmi1,popcnt")]
-    fn measure(&mut self, block: &[u8], count: usize, covered: usize) -> usize {
-        const AHEAD_BYTES: usize = 32 - LOOK_BACK_BYTES;
-        let (mut left, mut farthest, mut followed) = (0, splat(covered), covered);
+    #[target_feature(enable = "avx2")]
+    fn measure(&mut self, count: usize) -> [u8; WINDOW_SAMPLES / LANES] {
+        let mut unfinished = [0; _];
         for at in (0..count.min(WINDOW_SAMPLES)).step_by(LANES) {
-            let (from, agrees, offsets) =
-                (load(&self.starts[at..]), load(&self.agreements[at..]), load(&self.offsets[at..]));
+            let (from, agrees) = (self.found.starts(at), load(&self.agreements[at..]));
             let behind = _mm256_andnot_si256(_mm256_slli_epi32::<1>(agrees), splat(!(!1 << LOOK_BACK_BYTES)));
-            let starts = _mm256_add_epi32(from, highest_bit(behind));
             let ahead = _mm256_srli_epi32::<{ LOOK_BACK_BYTES as i32 }>(agrees);
+            unfinished[at / LANES] = signs(_mm256_cmpeq_epi32(ahead, splat(u32::MAX as usize >> LOOK_BACK_BYTES)));
             let ahead = highest_bit(_mm256_andnot_si256(ahead, _mm256_add_epi32(ahead, splat(1))));
-            let mut ends = _mm256_add_epi32(_mm256_add_epi32(from, splat(LOOK_BACK_BYTES)), ahead);
+            let origins =
+                _mm256_add_epi32(load(&self.found.origins[at..]), _mm256_slli_epi32::<16>(highest_bit(behind)));
+            store(&mut self.found.origins[at..], origins);
+            store(&mut self.found.ends[at..], _mm256_add_epi32(_mm256_add_epi32(from, splat(LOOK_BACK_BYTES)), ahead));
+        }
+        unfinished
+    }
 
-            let mut unfinished = signs(_mm256_cmpeq_epi32(ahead, splat(AHEAD_BYTES))) & first_lanes(count - at);
-            while unfinished != 0 {
-                let lane = unfinished.trailing_zeros() as usize;
-                let end = self.starts[at + lane] as usize + 32;
+    #[inline(never)]
+    #[target_feature(enable = "avx2,bmi1")]
+    fn finish(&mut self, block: &[u8], unfinished: &[u8], count: usize, mut followed: usize) {
+        for (first, &word) in (0..count).step_by(64).zip(unfinished.as_chunks().0) {
+            let mut word = u64::from_le_bytes(word);
+            while let at = first + word.trailing_zeros() as usize
+                && word != 0
+                && at < count
+            {
                 // Following a match inside a longer one could take quadratic time.
-                if end > followed {
-                    followed = follow(block, end, self.offsets[at + lane] as usize);
-                    let is_lane = _mm256_cmpeq_epi32(splat(lane), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-                    ends = _mm256_blendv_epi8(ends, splat(followed), is_lane);
+                if self.found.ends[at] as usize > followed {
+                    followed = follow(block, self.found.ends[at] as usize, self.found.start_and_offset(at).1.into());
+                    self.found.ends[at] = followed as u32;
                 }
-                unfinished &= unfinished - 1;
+                word &= word - 1;
             }
+        }
+    }
 
-            let reach = _mm256_max_epu32(running(ends, |left, right| _mm256_max_epu32(left, right)), farthest);
-            let kept = signs(_mm256_cmpgt_epi32(ends, before(reach, farthest))) & first_lanes(count - at);
-            left = self.keep_matches(left, kept, [starts, ends, offsets]);
-            farthest = _mm256_permutevar8x32_epi32(reach, splat(LANES - 1));
+    /// Keeps the matches that reach beyond all before them.
+    #[inline(never)]
+    #[target_feature(enable = "avx2,popcnt")]
+    fn keep_farthest(&mut self, count: usize, covered: usize) -> usize {
+        let (mut left, mut farthest) = (0, splat(covered));
+        for at in (0..count.min(WINDOW_SAMPLES)).step_by(LANES) {
+            let ends = load(&self.found.ends[at..]);
+            let reach = running(ends, |left, right| _mm256_max_epu32(left, right));
+            let kept = signs(_mm256_cmpgt_epi32(ends, _mm256_max_epu32(before(reach, splat(0)), farthest)));
+            left = self.found.keep(left, at, kept & first_lanes(count - at));
+            farthest = _mm256_max_epu32(farthest, _mm256_permutevar8x32_epi32(reach, splat(LANES - 1)));
         }
         left
     }
@@ -190,27 +248,21 @@ impl Matcher {
     #[inline(never)]
     #[target_feature(enable = "avx2,popcnt")]
     fn prune<const CLIPS: bool>(&mut self, count: usize, covered: usize) -> usize {
-        self.starts[count] = u32::MAX;
+        self.found.origins[count] = u32::MAX;
         let (mut left, mut last_ends, mut carry) = (0, splat(covered), 0);
         for at in (0..count.min(WINDOW_SAMPLES)).step_by(LANES) {
-            let (starts, ends, offsets) = (load(&self.starts[at..]), load(&self.ends[at..]), load(&self.offsets[at..]));
+            let (starts, ends) = (self.found.starts(at), load(&self.found.ends[at..]));
             let from = if CLIPS { _mm256_max_epu32(starts, before(ends, last_ends)) } else { starts };
-            let until = _mm256_min_epu32(load(&self.starts[at + 1..]), _mm256_sub_epi32(ends, splat(1)));
+            let until = _mm256_min_epu32(self.found.starts(at + 1), _mm256_sub_epi32(ends, splat(1)));
             let mut needless = signs(_mm256_cmpgt_epi32(_mm256_add_epi32(from, splat(MATCH_COST_BYTES)), until));
             if CLIPS {
                 needless &= !(needless << 1 | carry);
                 carry = needless >> (LANES - 1);
             }
-            left = self.keep_matches(left, !needless & first_lanes(count - at), [starts, ends, offsets]);
+            left = self.found.keep(left, at, !needless & first_lanes(count - at));
             last_ends = ends;
         }
         left
-    }
-
-    #[inline]
-    #[target_feature(enable = "avx2,popcnt")]
-    fn keep_matches(&mut self, count: usize, kept: u8, [starts, ends, offsets]: [__m256i; 3]) -> usize {
-        keep(count, kept, [(&mut self.starts, starts), (&mut self.ends, ends), (&mut self.offsets, offsets)])
     }
 }
 

@@ -2,7 +2,7 @@ use std::io::Read;
 
 use fastrand::Rng;
 
-use super::Lz4;
+use crate::batch::{Codec, Compressor};
 
 /// Noise from an alphabet, and copies of what came before, near and far, short and long, overlapping too.
 fn text(random: &mut Rng, length: usize) -> Vec<u8> {
@@ -17,6 +17,10 @@ fn text(random: &mut Rng, length: usize) -> Vec<u8> {
     }
     text.truncate(length);
     text
+}
+
+fn compress(codec: Codec, text: &[u8]) -> Vec<u8> {
+    Compressor::default().compress(codec, text).to_vec()
 }
 
 /// Where the last match of a block starts and ends in its text.
@@ -37,18 +41,19 @@ fn last_match(mut block: &[u8]) -> (usize, usize) {
 }
 
 #[test]
-fn any_text_comes_back_and_its_block_ends_as_the_format_demands() {
-    let mut out = Vec::new();
+fn any_text_comes_back_and_an_lz4_block_ends_as_the_format_demands() {
     for seed in 0..300 {
         let mut random = Rng::with_seed(seed);
         let length = if seed % 20 == 0 { random.usize(..300_000) } else { (8 << 10) - 8 + seed as usize };
         let text = text(&mut random, length);
-        let written = Lz4::default().frame(&text, &mut out);
+        let snappy = snap::raw::Decoder::new().decompress_vec(&compress(Codec::Snappy, &text));
+        assert!(snappy.unwrap() == text, "seed {seed}");
+        let out = compress(Codec::Lz4, &text);
         let mut back = Vec::new();
-        lz4_flex::frame::FrameDecoder::new(&out[..written]).read_to_end(&mut back).unwrap();
+        lz4_flex::frame::FrameDecoder::new(&out[..]).read_to_end(&mut back).unwrap();
         assert!(back == text, "seed {seed}");
         if out[10] & 0x80 == 0 {
-            let (start, end) = last_match(&out[11..written - 4]);
+            let (start, end) = last_match(&out[11..out.len() - 4]);
             assert!(start + 12 <= length && end + 5 <= length, "seed {seed}");
         }
     }
@@ -61,6 +66,9 @@ fn records_shrink_about_as_far_as_with_the_library() {
     let line =
         |id: u32| format!(r#"{{"id":{},"note":"{} {} {}"}}"#, id.wrapping_mul(0x9e37_79b1), word(), word(), word());
     let text: String = (0..2000).map(line).collect();
-    let written = Lz4::default().frame(text.as_bytes(), &mut Vec::new());
-    assert!(written < lz4_flex::block::compress(text.as_bytes()).len() * 21 / 20, "{written}");
+    let (text, snappy) = (text.as_bytes(), snap::raw::Encoder::new().compress_vec(text.as_bytes()).unwrap());
+    for (codec, theirs) in [(Codec::Lz4, lz4_flex::block::compress(text)), (Codec::Snappy, snappy)] {
+        let ours = compress(codec, text).len();
+        assert!(ours < theirs.len() * 21 / 20, "{codec}: {ours} against {}", theirs.len());
+    }
 }

@@ -1,22 +1,25 @@
 //! Looks for a few bytes in a short stretch of text, with instructions that need no detection and so can be inlined.
 
 /// Up to 64 bytes of a text, and how many of them lie before the stretch that is meant.
-pub(super) struct Block<const BYTES: usize>([u8; BYTES], usize);
+pub(super) struct Block<'a, const BYTES: usize>(&'a [u8; BYTES], usize);
 
-impl<const BYTES: usize> Block<BYTES> {
+impl<'a, const BYTES: usize> Block<'a, BYTES> {
+    /// A text that is shorter than a block is copied to `spare`.
     #[inline(always)]
-    pub fn at(text: &[u8], start: usize) -> Self {
-        debug_assert!(start < text.len());
-        // Near the end it begins earlier, since reading back a padded copy stalls the processor.
-        let from = start.min(text.len().saturating_sub(BYTES));
-        text[from..].first_chunk().map_or_else(|| Self::padded(&text[start..]), |bytes| Self(*bytes, start - from))
+    pub fn at(text: &'a [u8], start: usize, spare: &'a mut Option<[u8; BYTES]>) -> Self {
+        match (text[start..].first_chunk(), text.last_chunk()) {
+            (Some(bytes), _) => Self(bytes, 0),
+            // Near the end it begins earlier, since reading back a padded copy stalls the processor.
+            (None, Some(bytes)) => Self(bytes, start + BYTES - text.len()),
+            (None, None) => Self(Self::padded(&text[start..], spare), 0),
+        }
     }
 
     #[inline(never)]
-    fn padded(rest: &[u8]) -> Self {
-        let mut bytes = [0; BYTES];
+    fn padded(rest: &[u8], spare: &'a mut Option<[u8; BYTES]>) -> &'a [u8; BYTES] {
+        let bytes = spare.insert([0; BYTES]);
         bytes[..rest.len()].copy_from_slice(rest);
-        Self(bytes, 0)
+        bytes
     }
 
     /// A bit for each byte that is one of `wanted`.
@@ -36,6 +39,23 @@ impl<const BYTES: usize> Block<BYTES> {
                 _mm_movemask_epi8(equal)
             };
             found |= (mask as u64) << (16 * index);
+        }
+        found >> self.1
+    }
+
+    /// Like `any_of`, for callers that have AVX2.
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    pub fn wide_places_of(&self, byte: u8) -> u64 {
+        use std::arch::x86_64::*;
+        let mut found = 0;
+        for (index, bytes) in self.0.as_chunks::<32>().0.iter().enumerate() {
+            // SAFETY: the load is of those 32 bytes.
+            let bytes = unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) };
+            found |= u64::from(_mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(byte as i8))) as u32)
+                << (32 * index);
         }
         found >> self.1
     }
@@ -76,7 +96,8 @@ mod tests {
         for place in 0..64 {
             for start in [0, 40] {
                 let text = [&b",".repeat(start)[..], &b"x".repeat(place), b",]"].concat();
-                let block = Block::<64>::at(&text, start);
+                let mut spare = None;
+                let block = Block::<64>::at(&text, start, &mut spare);
                 assert_eq!([block.any_of(*b",]"), block.any_of_portably(*b",]")], [3 << place; 2]);
             }
         }

@@ -1,6 +1,7 @@
 //! Steps over JSON text without checking it. On other bytes the answers mean nothing, but stay within the text.
 
-use super::block::{Block, parity};
+use super::block::Block;
+use super::stride::closing;
 use super::string::name_equals;
 
 /// Where a value lies in a text.
@@ -50,6 +51,8 @@ pub(super) struct Child<'a> {
     /// The start of the name, or of the value in an array.
     pub start: usize,
     pub value: usize,
+    /// Known to have a name without escapes.
+    pub is_plain: bool,
 }
 
 /// Goes through an object or array. The caller says where each value ends, so that a descent reads each byte once.
@@ -79,11 +82,12 @@ impl<'a> Children<'a> {
         }
         let child = if self.is_object {
             let name = after(text, start, b'"')?;
-            let end = string_end(text, start);
+            let short_end = short_string_end(text, start);
+            let end = short_end.unwrap_or_else(|| closing(text, start));
             let value = skip_space(text, after(text, skip_space(text, end), b':')?);
-            Child { label: Label::Name(&text[name..end - 1]), start, value }
+            Child { label: Label::Name(&text[name..end - 1]), start, value, is_plain: short_end.is_some() }
         } else {
-            Child { label: Label::Index(self.count), start, value: start }
+            Child { label: Label::Index(self.count), start, value: start, is_plain: false }
         };
         if matches!(text.get(child.value)?, b']' | b'}' | b',') {
             return None;
@@ -138,29 +142,23 @@ pub(super) fn skip_space_back(text: &[u8], mut at: usize) -> usize {
 /// Just past the string whose opening quote is at `start`.
 #[inline(always)]
 pub(super) fn string_end(text: &[u8], start: usize) -> usize {
-    let mut at = start + 1;
-    while at < text.len() {
-        let found = Block::<32>::at(text, at).any_of(*b"\"\\");
-        if found == 0 {
-            at += 32;
-            continue;
-        }
-        at += found.trailing_zeros() as usize;
-        if text[at] == b'"' {
-            return at + 1;
-        }
-        at += 2;
-    }
-    text.len()
+    short_string_end(text, start).unwrap_or_else(|| closing(text, start))
+}
+
+/// The same, if the string is as short as most and has no escapes.
+#[inline(always)]
+fn short_string_end(text: &[u8], start: usize) -> Option<usize> {
+    let found = Block::<32>::at(text, start + 1, &mut None).any_of(*b"\"\\");
+    after(text, start + 1 + found.trailing_zeros() as usize, b'"').filter(|_| found != 0)
 }
 
 /// Just past the value that begins at `start`.
-#[inline]
+#[inline(always)]
 pub(super) fn value_end(text: &[u8], start: usize) -> usize {
     match text.get(start) {
         None => text.len(),
         Some(b'"') => string_end(text, start),
-        Some(b'{' | b'[') => container_end(text, start),
+        Some(b'{' | b'[') => closing(text, start),
         Some(_) => scalar_end(text, start),
     }
 }
@@ -169,40 +167,13 @@ pub(super) fn value_end(text: &[u8], start: usize) -> usize {
 fn scalar_end(text: &[u8], start: usize) -> usize {
     let mut at = start + 1;
     while at < text.len() {
-        let found = Block::<16>::at(text, at).any_of(*b",}]");
+        let found = Block::<16>::at(text, at, &mut None).any_of(*b",}]");
         if found != 0 {
             return skip_space_back(text, at + found.trailing_zeros() as usize).max(start + 1);
         }
         at += 16;
     }
     skip_space_back(text, text.len()).max(start + 1)
-}
-
-fn container_end(text: &[u8], start: usize) -> usize {
-    let (mut depth, mut is_in_string, mut first_is_escaped) = (0usize, 0, 0);
-    for at in (start..text.len()).step_by(64) {
-        let block = Block::<64>::at(text, at);
-        let mut escaped = std::mem::take(&mut first_is_escaped);
-        let mut backslashes = block.any_of(*b"\\") & !escaped;
-        while backslashes != 0 {
-            let first = backslashes & backslashes.wrapping_neg();
-            first_is_escaped = first >> 63;
-            escaped |= first << 1;
-            backslashes &= !(first | first << 1);
-        }
-        let strings = parity(block.any_of(*b"\"") & !escaped, &mut is_in_string);
-        let (openers, closers) = (block.any_of(*b"{[") & !strings, block.any_of(*b"}]") & !strings);
-        let mut brackets = openers | closers;
-        while brackets != 0 {
-            let place = brackets.trailing_zeros() as usize;
-            depth = depth + 2 * (openers >> place & 1) as usize - 1;
-            if depth == 0 {
-                return at + place + 1;
-            }
-            brackets &= brackets - 1;
-        }
-    }
-    text.len()
 }
 
 /// The opening quote of the name of the member whose value begins at `value`, in valid text.

@@ -37,6 +37,7 @@ mod raw;
 mod scan;
 mod select;
 mod states;
+mod stride;
 mod string;
 
 pub use edit::{Change, EditError, Editor};

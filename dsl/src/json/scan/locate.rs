@@ -2,7 +2,7 @@
 
 use super::document::Found;
 use crate::json::DEPTH_MAX;
-use crate::json::cursor::{Children, Span, value_end};
+use crate::json::cursor::{Children, Label, Span, value_end};
 use crate::json::path::{NodeId, Paths, ROOT};
 
 /// Which of a repeated name counts. The first allows an early stop.
@@ -12,17 +12,18 @@ pub(super) enum Repeat {
     Last,
 }
 
-/// Gives false if the text turned out not to be JSON.
-pub(super) fn locate(paths: &Paths, text: &[u8], repeat: Repeat, found: &mut Found) -> bool {
+/// Gives how many members and elements it looked at, or `None` if the text turned out not to be JSON.
+pub(super) fn locate(paths: &Paths, text: &[u8], repeat: Repeat, found: &mut Found) -> Option<usize> {
     // A lone scalar is left to the full check, which tells it from text that is not JSON at all.
-    let Some(children) = Children::open(text, found.spans[ROOT].start as usize) else { return false };
-    Locator { paths, text, repeat, found }.visit(children, ROOT, true, 1).is_some()
+    let children = Children::open(text, found.spans[ROOT].start as usize)?;
+    let mut locator = Locator { paths, text, repeat, found, steps: 0 };
+    locator.visit(children, ROOT, true, 1).map(|_| locator.steps)
 }
 
 /// Finds the paths that go on from an array that has been found.
 pub(super) fn locate_elements(paths: &Paths, text: &[u8], array: NodeId, found: &mut Found) {
     if let Some(children) = Children::open(text, found.spans[array].start as usize) {
-        Locator { paths, text, repeat: Repeat::Last, found }.visit(children, array, true, 1);
+        Locator { paths, text, repeat: Repeat::Last, found, steps: 0 }.visit(children, array, true, 1);
     }
 }
 
@@ -31,6 +32,7 @@ struct Locator<'a> {
     text: &'a [u8],
     repeat: Repeat,
     found: &'a mut Found,
+    steps: usize,
 }
 
 impl Locator<'_> {
@@ -40,7 +42,11 @@ impl Locator<'_> {
         let mut unseen = self.paths.nodes[parent].children.len();
         while unseen > 0 || !may_stop {
             let Some(child) = children.enter() else { return children.close() };
-            let node = self.paths.child(parent, child.label);
+            self.steps += 1;
+            let node = match child.label {
+                Label::Name(name) if child.is_plain => self.paths.plain_child(parent, name),
+                label => self.paths.child(parent, label),
+            };
             let Some(node) = node.filter(|&node| self.repeat == Repeat::Last || self.found.spans[node].is_missing())
             else {
                 children.at = value_end(self.text, child.value);

@@ -27,6 +27,9 @@ use super::cursor::{Span, skip_space, skip_space_back};
 use super::path::Paths;
 use super::raw::Raw;
 
+/// After so many, stepping is tried again.
+const KERNEL_TURNS: u8 = 32;
+
 /// Finds a set of paths in one record after another, and allocates nothing once it is warm.
 #[derive(Debug)]
 pub struct Scanner {
@@ -34,8 +37,8 @@ pub struct Scanner {
     level: Level,
     found: Found,
     scratch: Scratch,
-    /// In the last trusted record the paths lay so far in that the kernel would have been quicker than stepping.
-    paths_lie_late: bool,
+    /// How many more trusted records go to the kernel, since stepping through one took longer.
+    kernel_turns: u8,
 }
 
 impl Scanner {
@@ -44,7 +47,7 @@ impl Scanner {
     }
 
     pub fn with_level(paths: Arc<Paths>, level: Level) -> Self {
-        Self { found: Found::new(&paths), scratch: Scratch::new(&paths), paths, level, paths_lie_late: false }
+        Self { found: Found::new(&paths), scratch: Scratch::new(&paths), paths, level, kernel_turns: 0 }
     }
 
     /// Checks all of `text`. Reads then see the last of a repeated name.
@@ -62,16 +65,16 @@ impl Scanner {
     /// name. The document must not be edited.
     pub fn scan_trusted(&mut self, text: &[u8]) -> Result<(), ScanError> {
         let root = root_span(text)?;
-        // On valid text without repeats both ways find the same, so the last record decides only the speed.
-        if !(self.paths_lie_late && self.run_kernel(text, root) && !self.found.has_repeats) {
-            self.found.reset(root);
-            if !locate(&self.paths, text, Repeat::First, &mut self.found) {
-                self.scan_slowly(text, root)?;
-            }
+        // On valid text without repeats both ways find the same, so earlier records decide only the speed.
+        if self.kernel_turns > 0 && self.run_kernel(text, root) && !self.found.has_repeats {
+            self.kernel_turns -= 1;
+            return Ok(());
         }
-        let needed = self.paths.nodes.iter().zip(&self.found.spans).skip(1).filter(|(node, _)| node.is_wanted);
-        let reach = needed.map(|(_, span)| if span.is_missing() { root.end } else { span.end }).max().unwrap_or(0);
-        self.paths_lie_late = self.level.outruns_stepping(text.len(), reach as usize);
+        self.found.reset(root);
+        let Some(steps) = locate(&self.paths, text, Repeat::First, &mut self.found) else {
+            return self.scan_slowly(text, root);
+        };
+        self.kernel_turns = if self.level.outruns_stepping(text.len(), steps) { KERNEL_TURNS } else { 0 };
         Ok(())
     }
 

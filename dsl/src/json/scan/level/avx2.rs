@@ -15,7 +15,7 @@ pub(super) fn detect() -> Option<Level> {
     let is_early_zen = is_x86_feature_detected!("sse4a") && !is_x86_feature_detected!("vpclmulqdq");
     // SAFETY: these are the features that `run` enables.
     let [stepping, leaping]: [fn(Job) -> bool; 2] = unsafe { [|job| run(job, false), |job| run(job, true)] };
-    is_present.then_some(Level { name: "avx2", speed: 4, run: if is_early_zen { stepping } else { leaping } })
+    is_present.then_some(Level { name: "avx2", speed: 40, run: if is_early_zen { stepping } else { leaping } })
 }
 
 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]

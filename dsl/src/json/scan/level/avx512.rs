@@ -14,7 +14,7 @@ pub(super) fn detect() -> Option<Level> {
         && is_x86_feature_detected!("gfni")
         && is_x86_feature_detected!("vpclmulqdq");
     // SAFETY: these and the AVX2 level's are the features that `run` enables.
-    is_present.then_some(Level { name: "avx512", speed: 6, run: |job| unsafe { run(job) } })
+    is_present.then_some(Level { name: "avx512", speed: 60, run: |job| unsafe { run(job) } })
 }
 
 #[target_feature(enable = "avx512bw,avx512dq,avx512vbmi,avx512vbmi2,gfni,vpclmulqdq,bmi1,bmi2,lzcnt,popcnt")]

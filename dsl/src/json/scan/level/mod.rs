@@ -14,7 +14,7 @@ use super::kernel::Job;
 #[derive(Clone, Copy, Debug)]
 pub struct Level {
     name: &'static str,
-    /// About how many bytes it scans while `locate` steps over one.
+    /// About how many bytes it scans while `locate` looks at one member.
     speed: usize,
     /// Safe to call on this processor.
     pub(super) run: fn(Job) -> bool,
@@ -38,10 +38,10 @@ impl Level {
         self.name
     }
 
-    /// Whether scanning all of a text is quicker than stepping through its first `reach` bytes.
-    pub(super) fn outruns_stepping(self, length: usize, reach: usize) -> bool {
-        const SETUP_BYTES: usize = 400;
-        (length + SETUP_BYTES) / self.speed < reach
+    /// Whether scanning all of a text is quicker than so many `steps` through it.
+    pub(super) fn outruns_stepping(self, length: usize, steps: usize) -> bool {
+        const SETUP_BYTES: usize = 100;
+        length + SETUP_BYTES < steps * self.speed
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Bits, Level, bytes_to_planes, exchange};
 use crate::json::block::parity;
 
-pub(super) const LEVEL: Level = Level { name: "portable", speed: 1, run: |job| job.run::<u64>(None::<fn(_, _) -> _>) };
+pub(super) const LEVEL: Level = Level { name: "portable", speed: 10, run: |job| job.run::<u64>(None::<fn(_, _) -> _>) };
 
 impl Bits for u64 {
     const WORDS: usize = 1;

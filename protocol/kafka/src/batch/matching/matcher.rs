@@ -21,6 +21,9 @@ pub const WINDOW_SAMPLES: usize = 512;
 /// After a window without a match, so many more are passed over.
 const BARREN_WINDOWS_SKIPPED: usize = 3;
 
+/// How many bytes a hash may cover. With more there are fewer matches to weigh, but short ones go unseen.
+pub const HASHED_BYTES: [usize; 4] = [4, 5, 6, 7];
+
 /// How far a match is followed backwards from its sample.
 const LOOK_BACK_BYTES: usize = 8;
 /// No vector is compared from closer to the end than this, so that a block ends in literals, as LZ4 demands.
@@ -82,19 +85,24 @@ impl Matcher {
     }
 
     /// Writes `block`, of at most 4 MiB, in `format`, and gives its length.
-    pub fn compress(&mut self, format: Format, block: &[u8], out: &mut [u8]) -> usize {
+    pub fn compress(&mut self, format: Format, hashed_bytes: usize, block: &[u8], out: &mut [u8]) -> usize {
         // SAFETY: `detect` has found these features.
-        unsafe { self.run(format, block, out) }
+        unsafe { self.run(format, hashed_bytes, block, out) }
     }
 
     #[target_feature(enable = "avx2,bmi1,popcnt")]
-    fn run(&mut self, format: Format, block: &[u8], out: &mut [u8]) -> usize {
+    fn run(&mut self, format: Format, hashed_bytes: usize, block: &[u8], out: &mut [u8]) -> usize {
         self.table.fill(0);
         let mut sequences = Sequences::new(format, block, out);
         let mut at = LOOK_BACK_BYTES;
         while let steps @ 1.. = (block.len().saturating_sub(at + TAIL_BYTES) / STEP_BYTES).min(WINDOW_SAMPLES / LANES) {
             let covered = sequences.covered();
-            self.sample(block, at, steps);
+            match hashed_bytes {
+                4 => self.sample::<4>(block, at, steps),
+                5 => self.sample::<5>(block, at, steps),
+                6 => self.sample::<6>(block, at, steps),
+                _ => self.sample::<7>(block, at, steps),
+            }
             self.look_up(steps);
             let count = self.propose(at, steps);
             self.compare(block, count);
@@ -110,17 +118,17 @@ impl Matcher {
         sequences.finish()
     }
 
-    /// Hashes five bytes at every place, and takes the least hash of each four. Since the text itself chooses, two
+    /// Hashes `BYTES` at every place, and takes the least hash of each four. Since the text itself chooses, two
     /// copies of a repeat mostly have the same samples, however they lie.
     #[inline(never)]
     #[target_feature(enable = "avx2")]
-    fn sample(&mut self, block: &[u8], from: usize, steps: usize) {
+    fn sample<const BYTES: usize>(&mut self, block: &[u8], from: usize, steps: usize) {
         let mut groups = _mm256_add_epi32(_mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28), splat(from));
         for at in (0..steps.min(WINDOW_SAMPLES / LANES)).map(|step| step * LANES) {
-            let text = &block[from + 4 * at..][..STEP_BYTES + 4];
+            let text = &block[from + 4 * at..][..STEP_BYTES + BYTES];
             let scrambled = |place: usize| _mm256_mullo_epi32(load(&text[place..]), splat(0x9e37_79b1));
             let hash = |place: usize| {
-                let hash = _mm256_xor_si256(scrambled(place), _mm256_srli_epi32::<3>(scrambled(place + 1)));
+                let hash = _mm256_xor_si256(scrambled(place), _mm256_srli_epi32::<3>(scrambled(place + BYTES - 4)));
                 _mm256_or_si256(_mm256_andnot_si256(splat(3), hash), splat(place))
             };
             let least = _mm256_min_epu32(_mm256_min_epu32(hash(0), hash(1)), _mm256_min_epu32(hash(2), hash(3)));

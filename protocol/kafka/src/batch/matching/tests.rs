@@ -65,10 +65,14 @@ fn records_shrink_about_as_far_as_with_the_library() {
     let mut word = || ["north", "harbour", "violet", "quick", "lantern", "of", "seventeen"][random.usize(..7)];
     let line =
         |id: u32| format!(r#"{{"id":{},"note":"{} {} {}"}}"#, id.wrapping_mul(0x9e37_79b1), word(), word(), word());
-    let text: String = (0..2000).map(line).collect();
-    let (text, snappy) = (text.as_bytes(), snap::raw::Encoder::new().compress_vec(text.as_bytes()).unwrap());
-    for (codec, theirs) in [(Codec::Lz4, lz4_flex::block::compress(text)), (Codec::Snappy, snappy)] {
-        let ours = compress(codec, text).len();
-        assert!(ours < theirs.len() * 21 / 20, "{codec}: {ours} against {}", theirs.len());
+    let phrases: String = (0..2000).map(line).collect();
+    // These have only the shortest matches.
+    let numbers: String = (0..8000).map(|_| format!("{:.4},", random.f64() * 360.0 - 180.0)).collect();
+    for text in [phrases.as_bytes(), numbers.as_bytes()] {
+        let snappy = snap::raw::Encoder::new().compress_vec(text).unwrap();
+        for (codec, theirs) in [(Codec::Lz4, lz4_flex::block::compress(text)), (Codec::Snappy, snappy)] {
+            let ours = compress(codec, text).len();
+            assert!(ours < theirs.len() * 21 / 20, "{codec}: {ours} against {}", theirs.len());
+        }
     }
 }

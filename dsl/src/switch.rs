@@ -12,6 +12,7 @@ use crate::value::{Value, number};
 
 /// For fewer routes, reading the value once more saves nothing.
 const ROUTES_MIN: usize = 3;
+const NEXT_WORDS_MAX: usize = 32;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Subject {
@@ -26,6 +27,8 @@ pub struct Case {
     pub switch: usize,
     pub subject: Subject,
     pub word: u64,
+    /// The words of the routes that directly follow it with the same subject, up to a limit.
+    pub next_words: Box<[u64]>,
 }
 
 pub fn mark_cases(routes: &mut [Route]) {
@@ -36,8 +39,10 @@ pub fn mark_cases(routes: &mut [Route]) {
         }
     }
     for (subject, cases) in switches.iter().filter(|(_, cases)| cases.len() >= ROUTES_MIN) {
-        for &(index, word) in cases {
-            routes[index].case = Some(Case { switch: cases[0].0, subject: subject.clone(), word });
+        for (place, &(index, word)) in cases.iter().enumerate() {
+            let next = cases[place + 1..].iter().zip(index + 1..).take(NEXT_WORDS_MAX);
+            let next_words = next.map_while(|(&(other, word), index)| (other == index).then_some(word)).collect();
+            routes[index].case = Some(Case { switch: cases[0].0, subject: subject.clone(), word, next_words });
         }
     }
 }

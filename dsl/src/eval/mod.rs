@@ -136,6 +136,17 @@ impl Pass<'_> {
         }
     }
 
+    /// How many routes directly after this one are already known to have a false `when`.
+    #[inline(always)]
+    pub fn refusals_after(&self, route: usize) -> usize {
+        match (self.switch, &self.program.routes[route].case) {
+            ((switch, Some(word)), Some(case)) if case.switch == switch => {
+                case.next_words.iter().take_while(|&&other| other != word).count()
+            }
+            _ => 0,
+        }
+    }
+
     #[inline(always)]
     fn is_other_case(&mut self, case: &Case) -> bool {
         if self.switch.0 != case.switch {

@@ -204,7 +204,9 @@ fn run_routes(
             choosers += usize::from(route.has_chosen());
         }
     }
-    for (index, (route, &is_selected)) in routes.iter_mut().zip(selected).enumerate() {
+    let mut next = 0;
+    while let (index, Some(route), Some(&is_selected)) = (next, routes.get_mut(next), selected.get(next)) {
+        next += 1;
         let is_taken_elsewhere = route.is_otherwise && choosers > usize::from(route.has_chosen());
         if !is_selected || is_taken_elsewhere || (route.drops_tombstones && record.value.is_none()) {
             continue;
@@ -219,6 +221,7 @@ fn run_routes(
             Ok(Truth::True | Truth::Unknown) => write(&mut pass, index, route, outlet),
             Err(error) => outlet.fail(index, error.into()),
         }
+        next += pass.refusals_after(index);
     }
 }
 

@@ -60,6 +60,36 @@ fn an_otherwise_route_obeys_its_own_when() {
 }
 
 #[test]
+fn passing_over_routes_that_want_other_values_misses_none() {
+    let shop = |number: usize| format!("when = '$shop == {}'", number % 40);
+    let others = [
+        (3, "when = '$shop > 38'"),
+        (50, "when = '$kind == 1'"),
+        (51, "when = '$kind == 2'"),
+        (52, "when = '$kind == 1'"),
+    ];
+    for last in ["", "otherwise = true"] {
+        let mut routes: Vec<_> = (0..100).map(shop).collect();
+        others.iter().chain(&[(99, last)]).for_each(|&(index, keys)| routes[index] = keys.into());
+        let router = &mut router(&Vec::from_iter(routes.iter().map(String::as_str)));
+        for (shop, kind) in (0..41).flat_map(|shop| [(shop, 0), (shop, 1)]) {
+            let is_chosen = |&index: &usize| match index {
+                3 => shop > 38,
+                50 | 52 => kind == 1,
+                51 => false,
+                99 => last.is_empty(),
+                _ => index % 40 == shop,
+            };
+            let chosen: Vec<_> = (0..100).filter(is_chosen).map(|index| index.to_string()).collect();
+            let value = format!(r#"{{"shop":{shop},"kind":{kind}}}"#);
+            assert_eq!(outcomes(router, Some(&value), &[true; 100]), chosen, "{value}");
+        }
+        let unmatched = outcomes(router, Some(r#"{"shop":-1}"#), &[true; 100]);
+        assert_eq!(unmatched, ["99"]);
+    }
+}
+
+#[test]
 fn a_route_may_drop_the_sources_tombstones() {
     let router = &mut router(&["tombstones = 'drop'", "", "tombstones = 'drop'\ntransform = 'tombstone'"]);
     assert_eq!(outcomes(router, None, &[true; 3]), ["1"]);

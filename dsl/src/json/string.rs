@@ -31,9 +31,10 @@ pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
     out.push(b'"');
 }
 
+/// Most strings are too short to repay a call to `memchr`.
 #[inline]
 pub(super) fn has_escape(spelling: &[u8]) -> bool {
-    memchr::memchr(b'\\', spelling).is_some()
+    spelling.iter().fold(false, |any, &byte| any | (byte == b'\\'))
 }
 
 /// Appends what the text between a string's quotes stands for.

@@ -49,7 +49,7 @@ pub fn with_decimal<T>(number: Value, read: impl FnOnce(Decimal) -> T) -> Result
     .ok_or(MALFORMED)
 }
 
-#[inline]
+#[inline(always)]
 pub fn compare(left: Value, right: Value) -> Result<Ordering, Fault> {
     match (truncated(left), truncated(right)) {
         (Some(left), Some(right)) if left.0 != right.0 || !(left.1 || right.1) => Ok(left.0.cmp(&right.0)),
@@ -57,6 +57,7 @@ pub fn compare(left: Value, right: Value) -> Result<Ordering, Fault> {
     }
 }
 
+#[inline(never)]
 fn compare_digits(left: Value, right: Value) -> Result<Ordering, Fault> {
     with_decimal(left, |left| with_decimal(right, |right| left.compare(right)))?
 }

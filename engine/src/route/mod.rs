@@ -228,7 +228,7 @@ fn run_routes(
 #[inline]
 fn write(pass: &mut Pass, index: usize, route: &Route, outlet: &mut impl Outlet) {
     let error = match pass.transform(index) {
-        Ok(Some(output)) => return outlet.write(index, &output),
+        Ok(Some(ref output)) => return outlet.write(index, output),
         Ok(None) => return,
         Err(error) => error,
     };

@@ -32,7 +32,7 @@ pub(super) fn reach(document: Document, path: &Path) -> usize {
     if path.is_all_names() {
         return path.steps.len();
     }
-    let present = document.steps_present(path, 0);
+    let present = document.steps_present(path);
     let start = document.found.spans[path.nodes[present]].start as usize;
     if present < path.fixed_steps() && Kind::at(document.text, start) == Kind::Object { present + 1 } else { present }
 }
@@ -66,7 +66,7 @@ impl Pending {
             return self.walk_all(document, targets, |walk, root, states| walk.assign(None, root, states, 0, compute));
         }
         let path = document.paths.path(target);
-        let present = document.steps_present(path, 0);
+        let present = document.steps_present(path);
         let span_at = |steps: usize| document.found.spans[path.nodes[steps]];
         let (start, end) = (span_at(present).start as usize, span_at(present).end as usize);
         let mut touched = reach(document, path);

@@ -67,9 +67,8 @@ impl<'a> Document<'a> {
     #[inline(always)]
     pub fn get(self, id: PathId) -> Option<Raw<'a>> {
         let path = self.paths.path(id);
-        let (span, steps) = (self.found.spans[path.base], path.fixed_steps());
-        let is_there =
-            !span.is_missing() && (path.named_steps >= steps || self.steps_present(path, path.named_steps) == steps);
+        let span = self.found.spans[path.base];
+        let is_there = !span.is_missing() && self.steps_present(path) == path.fixed_steps();
         is_there.then(|| Raw::new(span.of(self.text)))
     }
 
@@ -79,9 +78,15 @@ impl<'a> Document<'a> {
         self.get(id).map(|base| selector.select(base, &path.steps[path.fixed_steps()..])).into_iter().flatten()
     }
 
-    /// How many of a path's fixed steps lead to a value, given that the first `known` do.
+    /// How many of a path's fixed steps lead to a value.
+    #[inline(always)]
+    pub(in crate::json) fn steps_present(self, path: &Path) -> usize {
+        let known = if self.found.spans[path.base].is_missing() { 0 } else { path.named_steps };
+        if known == path.fixed_steps() { known } else { self.steps_present_after(path, known) }
+    }
+
     #[inline(never)]
-    pub(in crate::json) fn steps_present(self, path: &Path, known: usize) -> usize {
+    fn steps_present_after(self, path: &Path, known: usize) -> usize {
         let is_absent = |&step: &usize| {
             let parent = Kind::at(self.text, self.found.spans[path.nodes[step]].start as usize);
             self.found.spans[path.nodes[step + 1]].is_missing() || path.steps[step].needs_instead_of(parent).is_some()

@@ -89,8 +89,9 @@ impl Bits for Vector {
 
     #[inline(always)]
     fn any(self) -> bool {
+        // The compiler turns `testz` into a slow reduction.
         // SAFETY: see `Vector`.
-        unsafe { _mm256_testz_si256(self.0, self.0) == 0 }
+        unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi8(self.0, _mm256_setzero_si256())) != -1 }
     }
 
     #[inline(always)]

@@ -8,9 +8,8 @@ use super::strings::Quoted;
 use crate::json::scan::level::Bits;
 
 pub(super) struct Structure<B> {
-    opener: Shift<B>,
-    comma: Shift<B>,
-    colon: Shift<B>,
+    opener_or_comma: Shift<B>,
+    separator: Shift<B>,
     scalar: Shift<B>,
     space_after_opener: Slide,
     space_after_separator: Slide,
@@ -40,9 +39,8 @@ impl<B: Bits> Structure<B> {
     pub fn new() -> Self {
         Self {
             // The document is taken for the first element of an array.
-            opener: Shift::primed(),
-            comma: Shift::new(),
-            colon: Shift::new(),
+            opener_or_comma: Shift::primed(),
+            separator: Shift::new(),
             scalar: Shift::new(),
             space_after_opener: Slide::default(),
             space_after_separator: Slide::default(),
@@ -59,9 +57,9 @@ impl<B: Bits> Structure<B> {
         let (commas, colons) = (bytes.is(b',') & !strings, bytes.is(b':') & !strings);
         let brackets = openers | closers;
 
-        let (mut after_opener, after_comma) = (self.opener.next(openers), self.comma.next(commas));
-        let item_starts = after_opener | after_comma;
-        let mut after_separator = after_comma | self.colon.next(colons);
+        let item_starts = self.opener_or_comma.next(openers | commas);
+        let mut after_separator = self.separator.next(commas | colons);
+        let mut after_opener = item_starts & !after_separator;
         let mut strings_and_spaces = strings;
         if ((bytes.is(b' ') | bytes.control()) & !strings).any()
             || self.space_after_opener.is_moving()

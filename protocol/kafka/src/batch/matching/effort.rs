@@ -4,10 +4,10 @@
 use super::matcher::HASHED_BYTES;
 
 const SAMPLE_BYTES_MAX: usize = 128 << 10;
-/// Trials begin close together, and end up this many samples' lengths apart, where they take about 1% of the time.
-const GAP_MAX: usize = 512;
+/// Trials begin close together, and end up this many samples' lengths apart, where they take under 1% of the time.
+const GAP_MAX: usize = 2048;
 /// For the sake of speed, the output may be so many percent of the matcher's smallest, and of the library's.
-const PERCENT_OF_SMALLEST: usize = 102;
+const PERCENT_OF_SMALLEST: usize = 103;
 const PERCENT_OF_LIBRARY: usize = 104;
 
 /// The sizes are those of recent samples together, since one may be unlike the rest.

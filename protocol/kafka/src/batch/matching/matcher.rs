@@ -16,10 +16,10 @@ const MATCH_COST_BYTES: usize = 3;
 const TABLE_BITS: i32 = 13;
 /// Every four bytes give one sample, so this many give a vector of them.
 const STEP_BYTES: usize = 32;
-/// Few enough samples that a window's lists stay in the first-level cache.
-pub const WINDOW_SAMPLES: usize = 512;
+/// Each pass ends in a mispredicted branch, and longer lists leave the first-level cache.
+pub const WINDOW_SAMPLES: usize = 2048;
 /// After a window without a match, so many more are passed over.
-const BARREN_WINDOWS_SKIPPED: usize = 3;
+const BARREN_WINDOWS_SKIPPED: usize = 2;
 
 /// How many bytes a hash may cover. With more there are fewer matches to weigh, but short ones go unseen.
 pub const HASHED_BYTES: [usize; 4] = [4, 5, 6, 7];
@@ -94,6 +94,8 @@ impl Matcher {
     fn run(&mut self, format: Format, hashed_bytes: usize, block: &[u8], out: &mut [u8]) -> usize {
         self.table.fill(0);
         let mut sequences = Sequences::new(format, block, out);
+        // Where short matches are given up anyway, the time that one takes to write counts for a byte.
+        let cost_bytes = MATCH_COST_BYTES + usize::from(hashed_bytes > 5);
         let mut at = LOOK_BACK_BYTES;
         while let steps @ 1.. = (block.len().saturating_sub(at + TAIL_BYTES) / STEP_BYTES).min(WINDOW_SAMPLES / LANES) {
             let covered = sequences.covered();
@@ -109,8 +111,8 @@ impl Matcher {
             let unfinished = self.measure(count);
             self.finish(block, &unfinished, count, covered);
             let count = self.keep_farthest(count, covered);
-            let count = self.prune::<false>(count, covered);
-            let count = self.prune::<true>(count, covered);
+            let count = self.prune::<false>(count, covered, cost_bytes);
+            let count = self.prune::<true>(count, covered, cost_bytes);
             sequences.extend(count, &self.found);
             let windows = if count == 0 { 1 + BARREN_WINDOWS_SKIPPED } else { 1 };
             at = sequences.covered().max(at + windows * steps * STEP_BYTES);
@@ -255,14 +257,14 @@ impl Matcher {
     /// from the end of the last; then, of two neighbours that make each other needless, one must stay.
     #[inline(never)]
     #[target_feature(enable = "avx2,popcnt")]
-    fn prune<const CLIPS: bool>(&mut self, count: usize, covered: usize) -> usize {
+    fn prune<const CLIPS: bool>(&mut self, count: usize, covered: usize, cost_bytes: usize) -> usize {
         self.found.origins[count] = u32::MAX;
         let (mut left, mut last_ends, mut carry) = (0, splat(covered), 0);
         for at in (0..count.min(WINDOW_SAMPLES)).step_by(LANES) {
             let (starts, ends) = (self.found.starts(at), load(&self.found.ends[at..]));
             let from = if CLIPS { _mm256_max_epu32(starts, before(ends, last_ends)) } else { starts };
             let until = _mm256_min_epu32(self.found.starts(at + 1), _mm256_sub_epi32(ends, splat(1)));
-            let mut needless = signs(_mm256_cmpgt_epi32(_mm256_add_epi32(from, splat(MATCH_COST_BYTES)), until));
+            let mut needless = signs(_mm256_cmpgt_epi32(_mm256_add_epi32(from, splat(cost_bytes)), until));
             if CLIPS {
                 needless &= !(needless << 1 | carry);
                 carry = needless >> (LANES - 1);

@@ -84,7 +84,7 @@ impl Allowed {
 /// What the one `*` in `pattern` stands for, if `address` matches. Without a `*` that is nothing.
 pub fn match_address<'a>(pattern: &str, address: &'a str) -> Option<&'a str> {
     match pattern.split_once('*') {
-        Some((before, after)) => address.strip_prefix(before)?.strip_suffix(after),
+        Some((before, after)) => address.strip_circumfix(before, after),
         None => (pattern == address).then_some(""),
     }
 }

@@ -19,7 +19,7 @@ pub fn build(contender: Contender) -> Result<PathBuf> {
         Contender::FranzGo => {
             let program = cache.join("franz-go-loop");
             let mut go = Command::new("go");
-            run(go.args(["build", "-buildvcs=false", "-o"]).arg(&program).current_dir(peers.join("go")), "Go 1.26")?;
+            run(go.args(["build", "-buildvcs=false", "-o"]).arg(&program).current_dir(peers.join("go")), "Go 1.27")?;
             Ok(program)
         }
         Contender::Streamforge => streamforge(&cache),
@@ -96,11 +96,16 @@ fn java(sources: &Path, jars: &Path) -> Result<PathBuf> {
     };
     if is_newer("pom.xml", "StreamsPeer.class") || is_newer("StreamsPeer.java", "StreamsPeer.class") {
         let mut maven = Command::new("mvn");
-        maven.args(["--batch-mode", "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"]);
-        run(maven.arg(format!("-DoutputDirectory={}", jars.display())).current_dir(sources), "Maven")?;
+        maven.args(["--batch-mode", "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"]);
+        run(maven.arg(format!("-DoutputDirectory={}", jars.display())).current_dir(sources), "Maven 3.10")?;
         let mut javac = Command::new("javac");
-        javac.arg("-cp").arg(jars.join("*")).arg("-d").arg(jars).arg(sources.join("StreamsPeer.java"));
-        run(&mut javac, "a JDK, 17 or later")?;
+        javac
+            .args(["--release", "25", "-cp"])
+            .arg(jars.join("*"))
+            .arg("-d")
+            .arg(jars)
+            .arg(sources.join("StreamsPeer.java"));
+        run(&mut javac, "a JDK, 25 or later")?;
     }
     Ok(jars.into())
 }

@@ -145,7 +145,14 @@ impl Trial<'_> {
     fn java(&self) -> Command {
         let mut java = Command::new("java");
         // A compiler thread that ended would take its CPU time out of sight.
-        java.args(["-Xms2g", "-Xmx2g", "-XX:+UseParallelGC", "-XX:-UseDynamicNumberOfCompilerThreads", "-cp"]);
+        java.args([
+            "-Xms2g",
+            "-Xmx2g",
+            "-XX:+UseParallelGC",
+            "-XX:+UseCompactObjectHeaders",
+            "-XX:-UseDynamicNumberOfCompilerThreads",
+            "-cp",
+        ]);
         java.arg(format!("{0}:{0}/*", self.program.display()));
         java
     }

@@ -90,7 +90,7 @@ fn kafka_2_8_works_as_source_and_target() {
 
 #[test]
 fn kafka_3_9_works_as_source_and_target() {
-    check_release(Version::V3_9_1);
+    check_release(Version::V3_9_2);
 }
 
 #[test]

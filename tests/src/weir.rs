@@ -118,7 +118,7 @@ impl Weir {
     }
 
     fn read(&self, name: &str) -> String {
-        String::from_utf8_lossy(&fs::read(self.directory.path().join(name)).unwrap()).into_owned()
+        String::from_utf8_lossy_owned(fs::read(self.directory.path().join(name)).unwrap())
     }
 }
 

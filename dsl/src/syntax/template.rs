@@ -43,7 +43,7 @@ pub fn parse_topic(text: &str, variables: Option<Variables>, diagnostics: &mut V
 fn literal(text: &str, span: Span, variables: Option<Variables>) -> Result<String, Diagnostic> {
     let mistake =
         |message: String, fix: String| Diagnostic::error(code::BAD_TOPIC, message).at(span.clone(), "").fix(fix);
-    let Some(name) = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}')) else {
+    let Some(name) = text.strip_circumfix("${", '}') else {
         let fix = "an expression goes in braces, as in `orders.{$region}`";
         check_topic_characters(text.as_bytes()).map_err(|reason| mistake(reason.into(), fix.into()))?;
         return Ok(text.to_owned());

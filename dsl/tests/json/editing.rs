@@ -85,7 +85,7 @@ fn edits_that_stay_clear_of_each_other_are_written_with_no_rescan() {
         "set a ?; set m/x/p 1; set n/q 2; set m/y 3; remove b; set m/x/r/s 4; set n/t 5; set c/#1 6; set m/x/r/u 7";
     let expected = r#"{"a":?,"n":{"q":2,"t":5},"c":[0,6],"m":{"x":{"p":1,"r":{"s":4,"u":7}},"y":3}}"#;
     check(r#"{"a":0,"b":0,"n":null,"c":[0,0]}"#, statements, expected);
-    assert!(matches!(edit("{}", "set a ?; set a 1"), Err(EditError::Invalid(_))));
+    std::assert_matches!(edit("{}", "set a ?; set a 1"), Err(EditError::Invalid(_)));
 }
 
 #[test]

@@ -65,7 +65,7 @@ impl PageBuilder {
             bodies[..filled].copy_from_slice(&larger[..filled]);
         }
         bodies.truncate(filled);
-        Some(Rc::new(Page { bodies: bodies.freeze(), slots: self.slots.drain(..).collect() }))
+        Some(Rc::new(Page { bodies: bodies.freeze(), slots: self.slots.split_off(0) }))
     }
 }
 

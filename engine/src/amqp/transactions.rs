@@ -122,7 +122,7 @@ impl Gateway {
             doom: None,
         };
         transactions.open.insert(transactions.next_id, transaction);
-        Ok(Outcome::Declared(ShortBytes::from_slice(&transactions.next_id.to_be_bytes())))
+        Ok(Outcome::Declared(ShortBytes::from(transactions.next_id.to_be_bytes())))
     }
 
     /// The transaction, if it can take more work.

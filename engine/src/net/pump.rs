@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
@@ -116,7 +115,7 @@ impl Pump {
         tracing::debug!("{failure}");
     }
 
-    async fn serve(&mut self) -> Result<Infallible, Fault> {
+    async fn serve(&mut self) -> Result<!, Fault> {
         loop {
             poll_fn(|cx| self.poll_calls(cx)).await?;
             self.link.renew(&self.host).await?;

@@ -189,7 +189,7 @@ pub fn body_of<'a>(output: &Output<'a>, record: &RecordView<'a>, scratch: &'a mu
 }
 
 /// Room for a record's headers, as rules see them.
-pub type HeaderList<'a> = SmallVec<[Header<'a>; 16]>;
+pub type HeaderList<'a> = SmallVec<Header<'a>, 16>;
 
 /// Runs the `selected` routes on one record. `headers` is scratch space.
 #[inline(always)]

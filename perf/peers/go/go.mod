@@ -1,16 +1,16 @@
 module franz-go-loop
 
-go 1.26.0
+go 1.27.0
 
 require (
-	github.com/tidwall/gjson v1.22.1
+	github.com/tidwall/gjson v1.22.4
 	github.com/twmb/franz-go v1.22.5
 )
 
 require (
-	github.com/klauspost/compress v1.20.5 // indirect
-	github.com/pierrec/lz4/v4 v4.1.34 // indirect
-	github.com/tidwall/match v1.2.2 // indirect
-	github.com/tidwall/pretty v1.3.2 // indirect
+	github.com/klauspost/compress v1.21.0 // indirect
+	github.com/pierrec/lz4/v4 v4.2.1 // indirect
+	github.com/tidwall/match v1.2.3 // indirect
+	github.com/tidwall/pretty v1.4.0 // indirect
 	github.com/twmb/franz-go/pkg/kmsg v1.15.3 // indirect
 )

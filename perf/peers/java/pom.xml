@@ -6,7 +6,7 @@
   <version>0.1.0</version>
   <packaging>pom</packaging>
   <properties>
-    <kafka.version>4.3.2</kafka.version>
+    <kafka.version>4.4.0</kafka.version>
   </properties>
   <dependencies>
     <dependency>

@@ -18,9 +18,9 @@ impl Tagger {
 
     #[inline]
     pub fn tag(&self, partition: i32, offset: i64) -> ShortBytes {
-        let mut tag = ShortBytes::from_slice(&self.0);
-        tag.extend_from_slice(&partition.to_be_bytes());
-        tag.extend_from_slice(&offset.to_be_bytes());
+        let mut tag = ShortBytes::from(&self.0[..]);
+        tag.extend(partition.to_be_bytes());
+        tag.extend(offset.to_be_bytes());
         tag
     }
 

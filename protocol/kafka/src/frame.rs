@@ -156,7 +156,7 @@ mod tests {
     #[test]
     fn an_oversized_request_is_refused() {
         let result = exchange(ApiKey::Produce, 9).put_request_head("", RECORDS_FRAME_BYTES_MAX, &mut BytesMut::new());
-        assert!(matches!(result, Err(FrameError::RequestLength { .. })));
+        std::assert_matches!(result, Err(FrameError::RequestLength { .. }));
     }
 
     #[test]
@@ -167,7 +167,7 @@ mod tests {
         assert_eq!(fetch.response_bytes(&large), Ok(Some(155 << 20)));
         assert!(exchange(ApiKey::Metadata, 12).response_bytes(&large).is_err());
         for length in [-1, 0, 3, (256 << 20) + 1, i32::MAX] {
-            assert!(matches!(fetch.response_bytes(&start(length, 7)), Err(FrameError::ResponseLength { .. })));
+            std::assert_matches!(fetch.response_bytes(&start(length, 7)), Err(FrameError::ResponseLength { .. }));
         }
         assert_eq!(fetch.response_bytes(&start(9, 8)), Err(FrameError::WrongCorrelationId { expected: 7, found: 8 }));
     }

@@ -198,7 +198,7 @@ fn protonj2_follows_a_redirect_round_trips_messages_and_transacts() {
     let topics = ["one", "two"].map(|suffix| listener.scene.beside_source(suffix).create(1, &[]).clone());
     let keys = format!("advertise = {:?}\nbalanced = {:?}", listener.port.address(), balanced.address());
     let weir = listener.start_at(&listener.port, &keys);
-    let jars = local_kafka::maven_jars("protonj2-1.0.0", &[("org.apache.qpid", "protonj2-client", "1.0.0")]).unwrap();
+    let jars = local_kafka::maven_jars("protonj2-1.5.0", &[("org.apache.qpid", "protonj2-client", "1.5.0")]).unwrap();
     let mut java = Command::new("java");
     java.args(local_kafka::QUICK_START).arg("-cp").arg(jars.join("*")).arg(format!("{CLIENTS}/Scenarios.java"));
     java.args([&listener.port, &balanced].map(|port| port.number().to_string())).arg(&listener.scene.name);

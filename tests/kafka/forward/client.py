@@ -96,7 +96,7 @@ class Client:
         self.input = self.socket.makefile("rb")
         self.txnr = 1
 
-    def open(self, payload: bytes | None = None) -> "Client":
+    def open(self, payload: bytes | None = None) -> Client:
         answer = self.ask(Kind.HELLO, payload or hello())
         assert (answer.kind, answer.payload[0]) == (Kind.HELLO_ACK, 1), answer
         return self
@@ -113,7 +113,7 @@ class Client:
         """None at the end of the connection."""
         try:
             header = self.input.read(16)
-        except (ConnectionResetError, ssl.SSLError):
+        except ConnectionResetError, ssl.SSLError:
             return None
         if not header:
             return None

@@ -12,10 +12,10 @@ use anyhow::{Context, Result, ensure};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Version {
     #[default]
-    #[value(name = "4.3.2")]
-    V4_3_2,
-    #[value(name = "3.9.1")]
-    V3_9_1,
+    #[value(name = "4.4.0")]
+    V4_4_0,
+    #[value(name = "3.9.2")]
+    V3_9_2,
     /// Runs with ZooKeeper.
     #[value(name = "2.8.2")]
     V2_8_2,
@@ -24,8 +24,8 @@ pub enum Version {
 impl fmt::Display for Version {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
-            Self::V4_3_2 => "4.3.2",
-            Self::V3_9_1 => "3.9.1",
+            Self::V4_4_0 => "4.4.0",
+            Self::V3_9_2 => "3.9.2",
             Self::V2_8_2 => "2.8.2",
         })
     }
@@ -72,7 +72,7 @@ fn fetch(name: &str, artifacts: &[Artifact<'_>], cache: &Path) -> Result<()> {
     fs::write(project.path().join("pom.xml"), pom(artifacts))?;
     let output = Command::new("mvn")
         .args(["--batch-mode", "--quiet", "--strict-checksums", "-DoutputDirectory=jars", "-DincludeScope=runtime"])
-        .arg("org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies")
+        .arg("org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies")
         .current_dir(project.path())
         .output()
         .context("cannot run `mvn`; install Maven (on Debian: apt-get install maven)")?;

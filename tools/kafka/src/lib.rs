@@ -1,4 +1,4 @@
-//! Real Apache Kafka on loopback. It needs Java 17 or later, and Maven to fetch each version's jars once.
+//! Real Apache Kafka on loopback. It needs Java 25 or later, and Maven 3.10 to fetch each version's jars once.
 //!
 //! ```no_run
 //! use local_kafka::{Options, Tool};

@@ -12,7 +12,7 @@ use local_kafka::{Options, Tool, Version};
 
 use crate::background::Slot;
 
-/// Starts and stops real Apache Kafka on 127.0.0.1. Needs Java 17 or later, and Maven.
+/// Starts and stops real Apache Kafka on 127.0.0.1. Needs Java 25 or later, and Maven 3.10.
 #[derive(Parser)]
 #[command(name = "cargo kafka", bin_name = "cargo kafka")]
 struct Arguments {
@@ -39,7 +39,7 @@ enum Action {
     },
     /// Fetch the jars of these versions ahead of their first use
     Fetch {
-        #[arg(default_value = "4.3.2")]
+        #[arg(default_value = "4.4.0")]
         versions: Vec<Version>,
     },
 }

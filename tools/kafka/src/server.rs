@@ -69,7 +69,7 @@ impl Server {
             let lines: Vec<_> =
                 log.lines().filter(|line| !line.contains(" INFO ") && !line.starts_with('\t')).collect();
             let last_lines = lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n");
-            bail!("Kafka, which needs Java 17 or later, {failure}. Its warnings:\n{last_lines}");
+            bail!("Kafka, which needs Java 25 or later, {failure}. Its warnings:\n{last_lines}");
         }
     }
 

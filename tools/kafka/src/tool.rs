@@ -55,8 +55,8 @@ impl Tool {
 pub(crate) fn output_of(command: &mut Command) -> Result<String> {
     let output = command
         .output()
-        .context("cannot run `java`; install Java 17 or later (on Debian: apt-get install default-jre-headless)")?;
-    let printed = String::from_utf8_lossy(&output.stdout).into_owned();
+        .context("cannot run `java`; install Java 25 or later (on Debian: apt-get install openjdk-25-jre-headless)")?;
+    let printed = String::from_utf8_lossy_owned(output.stdout);
     ensure!(
         output.status.success(),
         "a Kafka tool failed ({}):\n{printed}{}",

@@ -1,7 +1,6 @@
 //! `/health`, `/ready`, `/metrics` and the status page, from a thread of their own. Nothing here changes anything.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::time::Duration;
@@ -49,7 +48,7 @@ async fn accept(listener: tokio::net::TcpListener, engine: &Engine) {
         connections.retain(|connection| !connection.is_finished());
         connections.drain(..connections.len().saturating_sub(CONNECTIONS_MAX - 1)).for_each(|oldest| oldest.abort());
         let engine = engine.clone();
-        let service = service_fn(move |request| std::future::ready(Ok::<_, Infallible>(respond(&request, &engine))));
+        let service = service_fn(move |request| std::future::ready(Ok::<_, !>(respond(&request, &engine))));
         let served = http1::Builder::new()
             .keep_alive(false)
             .max_buf_size(REQUEST_BYTES_MAX)

@@ -33,7 +33,7 @@ type Property<'a> = (&'a str, Option<&'a [u8]>);
 /// A record's headers, by the section that they go to.
 #[derive(Default)]
 struct Sorted<'a> {
-    application: SmallVec<[Property<'a>; 8]>,
+    application: SmallVec<Property<'a>, 8>,
     properties: [Option<&'a [u8]>; PROPERTIES.len()],
     header: [Option<&'a [u8]>; 3],
     body: Option<&'a [u8]>,

@@ -101,12 +101,12 @@ impl Field for String {
 }
 
 /// Binary that is usually no longer than a delivery tag.
-pub type ShortBytes = SmallVec<[u8; 32]>;
+pub type ShortBytes = SmallVec<u8, 32>;
 
 impl Field for ShortBytes {
     #[inline]
     fn read(value: Value<'_>) -> Result<Self, Malformed> {
-        value.bytes().map(Self::from_slice).ok_or(Malformed::Field)
+        value.bytes().map(Self::from).ok_or(Malformed::Field)
     }
 
     #[inline]

@@ -78,7 +78,7 @@ fn every_tag_has_its_json() {
         assert_eq!(field(tagged).as_deref(), Ok(expected), "{tagged}");
     }
     for wrong in ["2a", "a178", "92 0a 01", "92 01 a178", "92 03 c40178", "93 01 01 01", "92 08 81 01 c0"] {
-        assert!(matches!(field(wrong), Err(Undecodable::Shape(_))), "{wrong}");
+        std::assert_matches!(field(wrong), Err(Undecodable::Shape(_)), "{wrong}");
     }
     assert_eq!(field("92 03 a1ff"), Err(Undecodable::Text));
 }
@@ -99,7 +99,7 @@ fn a_time_is_a_local_reading_and_its_offset() {
         assert_eq!(record.timestamp_ms, Some(epoch_ms));
     }
     for wrong in ["92 c70cff 00000000 7fffffffffffffff 00", "92 d7ff ffffffff695735a5 00", "92 d6ff695735a5 cd05a0"] {
-        assert!(matches!(changed("92d6ff695735a500", wrong), Err(Undecodable::Shape(_))), "{wrong}");
+        std::assert_matches!(changed("92d6ff695735a500", wrong), Err(Undecodable::Shape(_)), "{wrong}");
     }
 }
 
@@ -127,7 +127,7 @@ fn a_required_key_may_not_be_absent() {
 fn no_cut_count_or_depth_costs_more_than_its_bytes() {
     let body = hex(TYPED_BODY);
     assert!((0..body.len()).all(|length| json_of(&body[..length]) == Err(Undecodable::Malformed)));
-    assert!(matches!(json_of(&body.repeat(2)), Err(Undecodable::Shape(_))));
+    std::assert_matches!(json_of(&body.repeat(2)), Err(Undecodable::Shape(_)));
     assert_eq!(field("92 09 ddffffffff"), Err(Undecodable::Malformed));
     assert_eq!(field("92 03 dbffffffff"), Err(Undecodable::Malformed));
     assert_eq!(changed("91 8b", "ddffffffff 8b"), Err(Undecodable::RecordCount));
@@ -145,7 +145,7 @@ fn zstd_is_known_by_the_flag_or_in_a_typed_batch_by_its_magic() {
         assert_eq!(values(Reading::Ndjson, is_typed, is_flagged, &lines).unwrap(), [br#"{"a":1}"#, br#"{"b":2}"#]);
     }
     assert_eq!(values(Reading::Json, false, false, &lines).unwrap(), [&lines[..]]);
-    assert!(matches!(json_of(&lines), Err(Undecodable::Shape(advice)) if advice.contains("ndjson")));
+    std::assert_matches!(json_of(&lines), Err(Undecodable::Shape(advice)) if advice.contains("ndjson"));
     assert_eq!(json_of(&zstd(&hex(TYPED_BODY))), json_of(&hex(TYPED_BODY)));
     assert_eq!(json_of(&lines[..lines.len() - 1]), Err(Undecodable::Zstd));
     assert_eq!(json_of(&zstd(&vec![0; EXPANDED_BYTES_MAX + 1])), Err(Undecodable::Expansion(EXPANDED_BYTES_MAX)));

@@ -109,7 +109,7 @@ fn the_collector_grants_no_more_than_either_side_allows() {
 fn a_catalog_outside_the_list_is_refused_with_a_reason() {
     let mut pair = Pair::new(offer(1));
     pair.terms.catalogs = Some(vec!["6".into()]);
-    assert!(matches!(pair.connect(), Err(Fault::Refused(reason)) if reason.contains("catalog")));
+    std::assert_matches!(pair.connect(), Err(Fault::Refused(reason)) if reason.contains("catalog"));
     assert_eq!(pair.session.phase(), collector::Phase::Closed);
     pair.terms.catalogs = Some(vec!["6".into(), "7".into()]);
     assert_eq!(pair.connect(), Ok(()));

@@ -137,7 +137,7 @@ fn a_sequence_that_a_new_leader_or_recent_records_cannot_excuse_is_reported() {
             producer.note_new_leader();
         }
         let verdict = round(&mut producer, Outcome::OutOfStep(Code::OUT_OF_ORDER_SEQUENCE_NUMBER));
-        assert!(matches!(verdict, Some(Verdict::OutOfStep(_))));
+        std::assert_matches!(verdict, Some(Verdict::OutOfStep(_)));
     }
 }
 
@@ -166,7 +166,8 @@ fn a_refused_record_leaves_alone_whichever_response_is_lost() {
     for (bad, lost) in [0, 5, 8, 31].into_iter().flat_map(|bad| (0..20).map(move |lost| (bad, lost))) {
         let mut broker = Broker { records_max: 4, bad_value: Some(bad), ..Broker::default() };
         let (written, refused) = run(PartitionProducer::default(), |number, attempt| {
-            Some(broker.produce(attempt)).filter(|_| number != lost).unwrap_or(Outcome::Unknown)
+            let outcome = broker.produce(attempt);
+            if number == lost { Outcome::Unknown } else { outcome }
         });
         let others: Vec<_> = (0..32).filter(|&value| value != bad).collect();
         assert_eq!((written, refused, broker.log), (others.clone(), vec![bad], others), "lost {lost}");

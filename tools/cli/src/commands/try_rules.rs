@@ -193,7 +193,7 @@ impl<'a> Trial<'a> {
     fn route(&mut self, number: u64, source: &Record, shows_source: bool) {
         self.records += 1;
         self.rehearsal.route(source, None, |route, verdict| {
-            let source = Some(source).filter(|_| shows_source);
+            let source = shows_source.then_some(source);
             self.printed.add(&self.pipeline.routes[route].name, verdict, Some(number), source);
         });
     }

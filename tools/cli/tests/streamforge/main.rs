@@ -38,7 +38,7 @@ fn config(mut destination: Value) -> String {
 /// What one destination makes of one record, given in `try`'s envelope shape: `None` if it is filtered out.
 fn run(destination: &Value, record: &str) -> Option<Value> {
     let ran = weir(&["try", "--envelope"], "a.json", &config(destination.clone()), record);
-    assert!(matches!(ran.status, 0 | 3), "{destination}: {}", ran.errors);
+    std::assert_matches!(ran.status, 0 | 3, "{destination}: {}", ran.errors);
     ran.output.lines().next().map(|line| serde_json::from_str(line).unwrap())
 }
 

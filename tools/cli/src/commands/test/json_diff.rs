@@ -67,5 +67,5 @@ fn spell(path: &[Step]) -> String {
 fn compact(value: Raw) -> String {
     let mut text = Vec::new();
     value.compact_into(&mut text);
-    String::from_utf8_lossy(&text).into_owned()
+    String::from_utf8_lossy_owned(text)
 }

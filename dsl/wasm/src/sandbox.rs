@@ -124,9 +124,8 @@ fn fault_of(error: &wasmtime::Error) -> UdfFault {
     match error.downcast_ref() {
         Some(Trap::Interrupt) => UdfFault::Time,
         Some(Trap::StackOverflow) => UdfFault::Stack,
+        Some(Trap::HostcallFuelExhausted) => UdfFault::Output,
         Some(_) => UdfFault::Trap,
-        // Wasmtime does not export the type of this error.
-        None if error.root_cause().to_string().contains("fuel") => UdfFault::Output,
         None => UdfFault::Malformed,
     }
 }

@@ -28,7 +28,7 @@ impl Tool {
     fn class(self) -> &'static str {
         match self {
             Self::Acls => "org.apache.kafka.tools.AclCommand",
-            Self::Configs => "kafka.admin.ConfigCommand",
+            Self::Configs => "org.apache.kafka.tools.ConfigCommand",
             Self::ConsoleConsumer => "org.apache.kafka.tools.consumer.ConsoleConsumer",
             Self::ConsoleProducer => "org.apache.kafka.tools.ConsoleProducer",
             Self::ConsumerGroups => "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand",

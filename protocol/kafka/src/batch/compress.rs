@@ -2,12 +2,18 @@
 
 use std::io::Write;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use super::effort::Effort;
 use super::matching::{Blocks, Format};
 use super::{Codec, lz4};
 
-// The fastest levels whose output stays within 5% of the Java client's, which uses zstd 3 and gzip 6.
-const ZSTD_LEVEL: i32 = 2;
-const GZIP_LEVEL: u32 = 4;
+// The Java client's levels, and the quicker ones that serve where their output is nearly as small.
+const ZSTD_LEVEL: i32 = 3;
+const QUICKER_ZSTD_LEVELS: [i32; 2] = [2, 1];
+const GZIP_LEVEL: u32 = 6;
+const QUICKER_GZIP_LEVELS: [u32; 4] = [5, 4, 3, 2];
 
 /// A buffer that one huge record has grown past this is not kept.
 const KEPT_BYTES_MAX: usize = 4 << 20;
@@ -19,6 +25,8 @@ pub struct Compressor {
     out: Vec<u8>,
     blocks: Option<Box<Blocks>>,
     zstd: Option<zstd::bulk::Compressor<'static>>,
+    zstd_effort: Effort<{ QUICKER_ZSTD_LEVELS.len() }>,
+    gzip_effort: Effort<{ QUICKER_GZIP_LEVELS.len() }>,
 }
 
 impl Compressor {
@@ -36,13 +44,22 @@ impl Compressor {
             }
             Codec::Zstd => {
                 let out = room(&mut self.out, zstd::zstd_safe::compress_bound(records.len()));
-                let new = || zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("the level is valid");
-                self.zstd.get_or_insert_with(new).compress_to_buffer(records, out).expect(SIZED)
+                let zstd = self.zstd.get_or_insert_default();
+                let mut write = |level: Option<i32>, text: &[u8]| {
+                    zstd.set_compression_level(level.unwrap_or(ZSTD_LEVEL)).expect("the level is valid");
+                    zstd.compress_to_buffer(text, out).expect(SIZED)
+                };
+                let level = self.zstd_effort.choose(QUICKER_ZSTD_LEVELS, records, &mut write);
+                write(level, records)
             }
             Codec::Gzip => {
-                self.out.clear();
-                let mut encoder = flate2::write::GzEncoder::new(&mut self.out, flate2::Compression::new(GZIP_LEVEL));
-                encoder.write_all(records).and_then(|()| encoder.finish()).expect("a vector takes any length").len()
+                let mut write = |level: Option<u32>, text: &[u8]| {
+                    self.out.clear();
+                    let mut encoder = GzEncoder::new(&mut self.out, Compression::new(level.unwrap_or(GZIP_LEVEL)));
+                    encoder.write_all(text).and_then(|()| encoder.finish()).expect("a vector takes any length").len()
+                };
+                let level = self.gzip_effort.choose(QUICKER_GZIP_LEVELS, records, &mut write);
+                write(level, records)
             }
         };
         &self.out[..len]
@@ -55,4 +72,43 @@ pub(super) fn room(buffer: &mut Vec<u8>, len: usize) -> &mut [u8] {
         buffer.resize(len, 0);
     }
     buffer
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+
+    /// Long texts of few words, where the quicker levels of zstd fall furthest behind.
+    fn prose(random: &mut Rng) -> String {
+        const SYLLABLES: [&str; 8] = ["an", "ber", "co", "del", "gra", "ka", "ner", "sta"];
+        let mut word = || (0..random.usize(1..=5)).map(|_| SYLLABLES[random.usize(..8)]).collect::<String>() + " ";
+        let words: Vec<_> = (0..2000).map(|_| word()).collect();
+        (0..40_000).map(|_| words[random.usize(..words.len())].as_str()).collect()
+    }
+
+    /// A schema before each short payload, where those of gzip do.
+    fn changes(random: &mut Rng) -> String {
+        let schema: String =
+            (0..20).map(|n| format!(r#"{{"type":"int32","optional":false,"field":"c{n}"}},"#)).collect();
+        (0..400).map(|id| format!(r#"{{"schema":[{schema}],"id":{id},"n":{}}}"#, random.u32(..))).collect()
+    }
+
+    #[test]
+    fn zstd_and_gzip_stay_within_five_percent_of_the_java_clients_levels() {
+        let zstd = |text: &[u8]| zstd::encode_all(text, 3).unwrap().len();
+        let gzip = |text: &[u8]| {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::new(6));
+            encoder.write_all(text).and_then(|()| encoder.finish()).unwrap().len()
+        };
+        for text in [prose, changes].map(|generate| generate(&mut Rng::with_seed(1))) {
+            for (codec, reference) in [(Codec::Zstd, zstd as fn(&[u8]) -> usize), (Codec::Gzip, gzip)] {
+                let (mut compressor, batches) = (Compressor::default(), text.as_bytes().chunks(128 << 10));
+                let ours: usize = batches.clone().map(|batch| compressor.compress(codec, batch).len()).sum();
+                let theirs: usize = batches.map(reference).sum();
+                assert!(ours < theirs * 21 / 20, "{codec}: {ours} against {theirs}");
+            }
+        }
+    }
 }

@@ -6,6 +6,7 @@ mod checksum;
 mod codec;
 mod compress;
 mod decoder;
+mod effort;
 mod header;
 mod inflate;
 mod legacy;

@@ -1,8 +1,6 @@
 //! Compresses LZ4 and snappy blocks with vector instructions, where that is quicker than the codecs' libraries.
 
 #[cfg(target_arch = "x86_64")]
-mod effort;
-#[cfg(target_arch = "x86_64")]
 mod lanes;
 #[cfg(target_arch = "x86_64")]
 mod layout;
@@ -28,7 +26,7 @@ pub struct Blocks {
     matcher: Option<Box<matcher::Matcher>>,
     /// By format.
     #[cfg(target_arch = "x86_64")]
-    efforts: [effort::Effort; 2],
+    efforts: [super::effort::Effort<{ matcher::HASHED_BYTES.len() }>; 2],
     libraries: Libraries,
     /// By how many times the last block shrank.
     last_ratio: usize,
@@ -75,10 +73,11 @@ impl Blocks {
         // In a small block, the matcher's margins and the clearing of its table would count.
         let is_suited = self.last_ratio < 5 && (8 << 10..=4 << 20).contains(&block.len());
         let matcher = self.matcher.as_mut().filter(|_| is_suited)?;
-        let hashed_bytes = self.efforts[format as usize].choose(block, |way, sample| match way {
-            Some(hashed_bytes) => matcher.compress(format, hashed_bytes, sample, out),
-            None => self.libraries.compress(format, sample, out),
-        })?;
+        let hashed_bytes =
+            self.efforts[format as usize].choose(matcher::HASHED_BYTES, block, |way, sample| match way {
+                Some(hashed_bytes) => matcher.compress(format, hashed_bytes, sample, out),
+                None => self.libraries.compress(format, sample, out),
+            })?;
         let start = match format {
             Format::Lz4 => 0,
             Format::Snappy => super::varint::put_unsigned(out, 0, block.len() as u64),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
@@ -18,11 +18,15 @@ use crate::results::{Field, Run};
 use crate::workload::{Condition, Workload};
 use crate::{Options, caches, floor, latency, lines, traffic};
 
+/// How long a broker on one CPU takes to compile its busy code. Until then it would slow whoever goes first.
+const BROKER_WARM_UP: Duration = Duration::from_secs(45);
+
 pub struct Bench<'a> {
     options: &'a Options,
     programs: BTreeMap<Contender, PathBuf>,
     cpus: Cpus,
     broker: Broker,
+    warm_at: Instant,
     /// The last dataset that was written, and its topic.
     filled: Option<(Dataset, Topics)>,
     /// The last frames that forwarders sent.
@@ -36,14 +40,16 @@ impl<'a> Bench<'a> {
         eprintln!("Starting Kafka on CPU {}; contenders get CPU {}", cpus.broker, cpus.contender);
         process::pin(&[cpus.broker])?;
         let broker = Broker::start(workloads, &options.out)?;
-        Ok(Self { options, programs, cpus, broker, filled: None, script: None, failures: Vec::new() })
+        let warm_at = Instant::now() + BROKER_WARM_UP;
+        Ok(Self { options, programs, cpus, broker, warm_at, filled: None, script: None, failures: Vec::new() })
     }
 
     /// Takes the contenders in turn, round after round, so that a slow spell of the machine falls on all alike.
     pub fn race(&mut self, workload: &Workload) -> Result<Field> {
         let mut field = Field::default();
-        let contenders: Vec<_> =
+        let mut contenders: Vec<_> =
             self.programs.keys().copied().filter(|contender| contender.can_run(workload)).collect();
+        self.warm_up(workload, &contenders);
         for _ in 0..self.options.runs {
             for &contender in &contenders {
                 let name = format!("{:<17} {:<14}", workload.name, contender.title());
@@ -58,8 +64,20 @@ impl<'a> Bench<'a> {
                     }
                 }
             }
+            // Each run meets the broker still deleting the output of the last.
+            contenders.reverse();
         }
         Ok(field)
+    }
+
+    /// At least one run that does not count, since each workload takes the broker down paths of its own.
+    fn warm_up(&mut self, workload: &Workload, contenders: &[Contender]) {
+        for &contender in contenders.iter().filter(|&&contender| contender != Contender::Floor).cycle() {
+            // A failure is reported when it comes again in a run that counts.
+            if self.run(workload, contender).is_err() || Instant::now() >= self.warm_at {
+                return;
+            }
+        }
     }
 
     fn run(&mut self, workload: &Workload, contender: Contender) -> Result<Run> {

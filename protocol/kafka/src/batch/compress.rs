@@ -11,7 +11,7 @@ use super::{Codec, lz4};
 
 // The Java client's levels, and the quicker ones that serve where their output is nearly as small.
 const ZSTD_LEVEL: i32 = 3;
-const QUICKER_ZSTD_LEVELS: [i32; 2] = [2, 1];
+const QUICKER_ZSTD_LEVELS: [i32; 1] = [2];
 const GZIP_LEVEL: u32 = 6;
 const QUICKER_GZIP_LEVELS: [u32; 4] = [5, 4, 3, 2];
 

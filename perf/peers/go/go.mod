@@ -4,11 +4,11 @@ go 1.27.0
 
 require (
 	github.com/tidwall/gjson v1.22.4
-	github.com/twmb/franz-go v1.22.5
+	github.com/twmb/franz-go v1.22.6
 )
 
 require (
-	github.com/klauspost/compress v1.21.0 // indirect
+	github.com/klauspost/compress v1.21.1 // indirect
 	github.com/pierrec/lz4/v4 v4.2.1 // indirect
 	github.com/tidwall/match v1.2.3 // indirect
 	github.com/tidwall/pretty v1.4.0 // indirect

@@ -1,6 +1,6 @@
 //! One producer identity on one cluster, and the requests that carry its queues' batches.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -68,6 +68,8 @@ pub struct Producer {
     /// What is being done so that queues can send.
     pub(super) errands: BTreeSet<Errand>,
     pub(super) round_trip: RoundTrip,
+    /// The requests under way, by broker.
+    unanswered: BTreeMap<i32, usize>,
 }
 
 /// Something that a queue needs before it can send.
@@ -89,6 +91,7 @@ pub enum Answer {
 
 /// What is remembered of a request under way.
 pub struct Sent {
+    node: i32,
     pub connection: Connection,
     pub version: i16,
     pub at: Instant,
@@ -139,6 +142,7 @@ impl Producer {
             active: Vec::new(),
             errands: BTreeSet::new(),
             round_trip: RoundTrip::default(),
+            unanswered: BTreeMap::new(),
         }
     }
 
@@ -214,9 +218,7 @@ impl Producer {
                 Readiness::Ready(node, connection, identity) => {
                     self.load(index, identity, (node, &connection), &mut requests);
                     // That may have left room for the open parcel too.
-                    self.queues[index]
-                        .seal_if_due(pace, shared.now, &mut shared.compressor)
-                        .inspect(|&due| shared.alarm.set(due));
+                    self.seal_if_due(index, pace, shared);
                     self.load(index, identity, (node, &connection), &mut requests);
                 }
                 Readiness::Needs(errand) => errands.push((errand, index)),
@@ -237,14 +239,26 @@ impl Producer {
         requests.into_iter().for_each(|request| self.start_request(request, shared));
     }
 
+    /// A broker serves one request at a time, so behind two a third would only queue, and slow its recovery. One is no
+    /// reason to wait: at a light load there nearly always is one.
+    fn seal_if_due(&mut self, index: usize, pace: Pace, shared: &mut Shared) {
+        let queue = &mut self.queues[index];
+        let lingers = match pace {
+            Pace::Behind => true,
+            Pace::CaughtUp => queue.leader.and_then(|leader| self.unanswered.get(&leader.node)) > Some(&1),
+            Pace::Flush => false,
+        };
+        queue.seal_if_due(lingers, shared.now, &mut shared.compressor).inspect(|&due| shared.alarm.set(due));
+    }
+
     fn readiness(&mut self, index: usize, pace: Pace, shared: &mut Shared) -> Readiness {
         if let Some(until) = self.queues[index].trouble.waits_until(shared.now) {
             shared.alarm.set(until);
             self.divert(index, shared);
             return Readiness::Waiting;
         }
+        self.seal_if_due(index, pace, shared);
         let (purpose, queue) = (self.purpose(), &mut self.queues[index]);
-        queue.seal_if_due(pace, shared.now, &mut shared.compressor).inspect(|&due| shared.alarm.set(due));
         if !queue.sealed.has_room() || queue.sealed.first_unsent().is_none() {
             return Readiness::Waiting;
         }
@@ -299,7 +313,7 @@ impl Producer {
         }
     }
 
-    fn start_request(&mut self, Request { connection, mut batches, .. }: Request, shared: &mut Shared) {
+    fn start_request(&mut self, Request { node, connection, mut batches, .. }: Request, shared: &mut Shared) {
         batches.sort_by(|(left, _), (right, _)| self.queues[*left].partition.cmp(&self.queues[*right].partition));
         let sequences = batches.iter().map(|(index, attempt)| (*index, attempt.sequence)).collect();
         let named = batches.into_iter().map(|(index, attempt)| (self.queues[index].partition.clone(), attempt));
@@ -307,7 +321,9 @@ impl Producer {
 
         let versions = self.transactor.as_ref().map_or(3..=12, Transactor::produce_versions);
         let version = self.client.version::<ProduceRequest>(&connection, versions);
-        let sent = Sent { connection, version: *version.as_ref().unwrap_or(&0), at: shared.now, batches: sequences };
+        *self.unanswered.entry(node).or_default() += 1;
+        let sent =
+            Sent { node, connection, version: *version.as_ref().unwrap_or(&0), at: shared.now, batches: sequences };
         let id = self.transactor.as_ref().map(|transactor| &*transactor.id);
         let body = version.map(|version| {
             let pieces = encode_request(version, id, self.acks, self.client.broker_timeout_ms(), &named);
@@ -347,6 +363,9 @@ impl Producer {
     }
 
     pub(super) fn handle(&mut self, answer: Answer, shared: &mut Shared) {
+        if let Answer::Produced(sent, _) | Answer::Cast(sent, _) = &answer {
+            self.unanswered.entry(sent.node).and_modify(|count| *count -= 1);
+        }
         match answer {
             Answer::LookedUp(id, result) => self.handle_lookup(id, result, shared),
             Answer::Produced(sent, response) => self.handle_produced(&sent, response, shared),

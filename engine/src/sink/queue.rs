@@ -7,9 +7,9 @@ use weir_kafka::batch::{Codec, Compressor};
 use weir_kafka::metadata::Leader;
 use weir_kafka::produce::PartitionProducer;
 
+use super::Item;
 use super::parcel::{OpenParcel, SizeHint};
 use super::target::TargetId;
-use super::{Item, Pace};
 use crate::client::{ClientError, Trouble};
 use crate::lane::{Manifest, Ticket};
 use crate::memory::Pool;
@@ -18,10 +18,8 @@ use crate::memory::Pool;
 const WORTHWHILE_BYTES: usize = 96 << 10;
 /// Records are compressed at this size, while they are still in the core's cache, unless batches are piling up.
 const CACHED_BYTES: usize = 192 << 10;
-/// How long records wait for company while more are on their way, and while only answers are. One unanswered batch is
-/// no reason to wait: at a light load there nearly always is one.
-const LINGER_BEHIND: Duration = Duration::from_millis(8);
-const LINGER_IN_FLIGHT: Duration = Duration::from_millis(2);
+/// How long records wait for company, while more are on their way or the broker is busy.
+const LINGER: Duration = Duration::from_millis(8);
 
 pub struct Queue {
     pub partition: TopicPartition,
@@ -107,15 +105,9 @@ impl Queue {
     }
 
     /// Seals the open parcel if it could be sent now and has waited enough. Otherwise gives the time to ask again.
-    pub fn seal_if_due(&mut self, pace: Pace, now: Instant, compressor: &mut Compressor) -> Option<Instant> {
+    pub fn seal_if_due(&mut self, lingers: bool, now: Instant, compressor: &mut Compressor) -> Option<Instant> {
         let open = self.open.as_ref().filter(|_| self.sealed.has_room() && self.sealed.first_unsent().is_none())?;
-        let linger = match pace {
-            _ if open.bytes() >= WORTHWHILE_BYTES => Duration::ZERO,
-            Pace::Behind => LINGER_BEHIND,
-            Pace::CaughtUp if self.sealed.in_flight() > 1 => LINGER_IN_FLIGHT,
-            Pace::CaughtUp | Pace::Flush => Duration::ZERO,
-        };
-        let due = open.opened + linger;
+        let due = open.opened + if lingers && open.bytes() < WORTHWHILE_BYTES { LINGER } else { Duration::ZERO };
         if due > now {
             return Some(due);
         }

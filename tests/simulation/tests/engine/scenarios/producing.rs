@@ -6,7 +6,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
 use weir_simulation::kafka::{Batch, Codec, Record, Verdict};
 use weir_simulation::runtime::{epoch_ms, for_seeds, journal, millis, seconds, sleep};
-use weir_simulation::world::{Setup, World};
+use weir_simulation::world::{Route, Rule, Setup, World};
 
 use super::{SEEDS, any_clusters, count, once, output, pick};
 
@@ -138,5 +138,33 @@ fn a_broker_that_forgets_the_producer_between_unanswered_batches_has_lost_nothin
         world.start();
         world.finish().await;
         assert!(world.target.state().log(&output(0)).end > 6, "no batch was sent again under a new identity");
+    });
+}
+
+#[test]
+fn records_of_many_partitions_share_a_request_while_the_broker_is_busy() {
+    for_seeds(SEEDS, async || {
+        let (routes, latency_max) = (vec![Route::new(Rule::Edit)], Duration::from_micros(100));
+        let world = World::new(Setup {
+            brokers: 1,
+            partitions: 8,
+            routes,
+            latency_max,
+            replication_lag: Duration::ZERO,
+            ..Setup::default()
+        });
+        world.start();
+        world.write_to_all(1);
+        world.settle().await;
+
+        let sent = count(&world.target, ApiKey::Produce);
+        once(&world.target, ApiKey::Produce, |_| Verdict::hold(sleep(millis(6))));
+        for partition in 0..8 {
+            world.write(partition, 1);
+            sleep(Duration::from_micros(600)).await;
+        }
+        world.settle().await;
+        assert!(sent.get() <= 4, "{} requests", sent.get());
+        world.finish().await;
     });
 }

@@ -20,6 +20,8 @@ use crate::{Options, caches, floor, latency, lines, traffic};
 
 /// How long a broker on one CPU takes to compile its busy code. Until then it would slow whoever goes first.
 const BROKER_WARM_UP: Duration = Duration::from_secs(45);
+/// Small requests take other paths, and the compiler gets little of a CPU that they keep busy. Its pauses would be the tail.
+const LATENCY_WARM_UP: Duration = Duration::from_secs(240);
 
 pub struct Bench<'a> {
     options: &'a Options,
@@ -72,9 +74,15 @@ impl<'a> Bench<'a> {
 
     /// At least one run that does not count, since each workload takes the broker down paths of its own.
     fn warm_up(&mut self, workload: &Workload, contenders: &[Contender]) {
+        let warm_at = match workload.condition {
+            Condition::FixedRate => Instant::now() + LATENCY_WARM_UP,
+            // The broker has much code for these alone.
+            Condition::ExactlyOnce | Condition::Tls => Instant::now() + BROKER_WARM_UP,
+            _ => self.warm_at,
+        };
         for &contender in contenders.iter().filter(|&&contender| contender != Contender::Floor).cycle() {
             // A failure is reported when it comes again in a run that counts.
-            if self.run(workload, contender).is_err() || Instant::now() >= self.warm_at {
+            if self.run(workload, contender).is_err() || Instant::now() >= warm_at {
                 return;
             }
         }

@@ -214,7 +214,9 @@ pub fn record_of<'a: 'b, 'b>(
 ) -> Record<'b> {
     headers.clear();
     if with_headers {
-        view.headers().for_each(|(name, value)| headers.push(Header { name, value }));
+        for (name, value) in view.headers() {
+            headers.push(Header { name, value });
+        }
     }
     let RecordView { key, value, timestamp, offset, .. } = *view;
     Record { key, value, headers, timestamp, topic: &source.topic, partition: source.partition, offset }

@@ -14,6 +14,7 @@ mod outside;
 mod plan;
 mod program;
 mod record;
+mod short;
 mod source;
 mod switch;
 mod syntax;

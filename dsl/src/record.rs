@@ -25,22 +25,8 @@ impl<'a> Record<'a> {
     /// The last header of that name.
     #[inline]
     pub(crate) fn header(&self, name: &[u8]) -> Option<&'a Header<'a>> {
-        self.headers.iter().rfind(|header| is_same(header.name, name))
+        self.headers.iter().rfind(|header| crate::short::is_same(header.name, name))
     }
-}
-
-/// Names and tags are mostly too short to repay a call to `memcmp`.
-#[inline(always)]
-pub(crate) fn is_same(left: &[u8], right: &[u8]) -> bool {
-    fn ends<const BYTES: usize>(text: &[u8]) -> [Option<&[u8; BYTES]>; 2] {
-        [text.first_chunk(), text.last_chunk()]
-    }
-    left.len() == right.len()
-        && match left.len() {
-            4..8 => ends::<4>(left) == ends(right),
-            8..=16 => ends::<8>(left) == ends(right),
-            _ => left == right,
-        }
 }
 
 /// How Kafka spells a record that has no timestamp.
@@ -82,22 +68,4 @@ pub struct Output<'a> {
     pub untouched: bool,
     /// The value, if there is one, is known to be valid JSON. False says nothing.
     pub is_json: bool,
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_same;
-
-    #[test]
-    fn texts_of_any_length_differ_by_any_byte() {
-        for length in 0..40 {
-            let text = vec![b'a'; length];
-            assert!(is_same(&text, &text.clone()) && !is_same(&text, &vec![b'a'; length + 1]));
-            for at in 0..length {
-                let mut other = text.clone();
-                other[at] = b'b';
-                assert!(!is_same(&text, &other), "byte {at} of {length}");
-            }
-        }
-    }
 }

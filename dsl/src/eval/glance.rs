@@ -4,8 +4,8 @@
 use super::input::Input;
 use crate::compile::tree::{Condition, Node};
 use crate::json::{Kind, PathId, Raw};
-use crate::record::{self, Record};
 use crate::value::{Value, number};
+use crate::{Record, short};
 
 #[inline]
 pub fn glance(condition: &Condition, record: &Record, value: &mut Input) -> Option<bool> {
@@ -21,9 +21,9 @@ pub fn glance(condition: &Condition, record: &Record, value: &mut Input) -> Opti
 #[inline(always)]
 fn comparison(condition: &Condition, record: &Record, value: &mut Input) -> Option<bool> {
     match condition {
-        Condition::IsText(Node::Header(name), wanted) => Some(
-            record.header(name).and_then(|header| header.value).is_some_and(|value| record::is_same(value, wanted)),
-        ),
+        Condition::IsText(Node::Header(name), wanted) => {
+            Some(record.header(name).and_then(|header| header.value).is_some_and(|value| short::is_same(value, wanted)))
+        }
         Condition::IsText(Node::Field(path), wanted) => {
             let string = member(*path, Kind::String, record, value)?;
             // An escape is longer than what it stands for, so only a longer spelling could hide a match.

@@ -1,13 +1,10 @@
 //! Finds a trie node's child by its name, in a time that does not depend on how many it has.
 
 use super::path::{Node, NodeId, ROOT};
-
-/// Names up to this length are told apart by their keys alone.
-const KEY_BYTES: usize = 16;
+use crate::short::{ENDS_BYTES, ends};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Key {
-    /// The first and last bytes of the name.
     ends: [u64; 2],
     length: u32,
     parent: u32,
@@ -16,16 +13,7 @@ struct Key {
 impl Key {
     #[inline(always)]
     fn new(parent: NodeId, name: &[u8]) -> Self {
-        let ends = if let (Some(&first), Some(&last)) = (name.first_chunk(), name.last_chunk()) {
-            [u64::from_le_bytes(first), u64::from_le_bytes(last)]
-        } else if let (Some(&first), Some(&last)) = (name.first_chunk(), name.last_chunk()) {
-            [u32::from_le_bytes(first).into(), u32::from_le_bytes(last).into()]
-        } else if let (Some(&first), Some(&last)) = (name.first(), name.last()) {
-            [u16::from_le_bytes([first, name[name.len() / 2]]).into(), last.into()]
-        } else {
-            [0, 0]
-        };
-        Self { ends, length: name.len() as u32, parent: parent as u32 }
+        Self { ends: ends(name), length: name.len() as u32, parent: parent as u32 }
     }
 
     #[inline]
@@ -64,7 +52,7 @@ impl Names {
             if child == ROOT {
                 return None;
             }
-            if known == key && (name.len() <= KEY_BYTES || nodes[child].name.as_bytes() == name) {
+            if known == key && (name.len() <= ENDS_BYTES || nodes[child].name.as_bytes() == name) {
                 return Some(child);
             }
             slot = slot.wrapping_add(1);

@@ -18,10 +18,13 @@ fuzz_target!(|bodies: Vec<&[u8]>| {
     converse(&bodies);
     bodies.iter().for_each(|body| map(body));
     let headers = bodies.chunks_exact(2).map(|pair| (pair[0], Some(pair[1])));
-    if let Some(Ok(Ok(selector))) = bodies.last().map(|text| str::from_utf8(text).map(|text| Selector::parse(text, DEPTH_MAX))) {
+    if let Some(Ok(Ok(selector))) =
+        bodies.last().map(|text| str::from_utf8(text).map(|text| Selector::parse(text, DEPTH_MAX)))
+    {
         selector.matches(headers.clone(), &mut Types::default());
     }
-    let record = Stored { topic: "t", partition: 0, offset: 0, timestamp: 0, key: None, value: bodies.last().copied(), headers };
+    let record =
+        Stored { topic: "t", partition: 0, offset: 0, timestamp: 0, key: None, value: bodies.last().copied(), headers };
     Sections::read(Writer::new(DEPTH_MAX).write(record, 0), DEPTH_MAX).expect("any record makes a well-formed message");
 });
 
@@ -80,7 +83,9 @@ fn act(connection: &mut Connection<()>, event: Event<'_, ()>, links: &mut Vec<we
             connection.accept_sender(link, attach.target.unwrap_or(Target::Node(Default::default())));
             connection.grant(link, 3);
         }
-        Event::Delivery(delivery) => connection.answer(delivery.link, delivery.id.unwrap_or(0), Outcome::Accepted.into()),
+        Event::Delivery(delivery) => {
+            connection.answer(delivery.link, delivery.id.unwrap_or(0), Outcome::Accepted.into())
+        }
         Event::Disposition { link, id, .. } => connection.settle(link, id, Outcome::Accepted.into()),
         Event::Credit(link) => match connection.demand(link) {
             Demand::Messages { drain: true, .. } => connection.drained(link),

@@ -27,9 +27,19 @@ struct Input {
 #[derive(Arbitrary, Debug)]
 enum Part {
     /// With enough zeros for a payload, its fields are all there.
-    Frame { kind: u8, flags: u8, payload: Vec<u8>, is_padded: bool },
+    Frame {
+        kind: u8,
+        flags: u8,
+        payload: Vec<u8>,
+        is_padded: bool,
+    },
     /// A typed batch, with bytes replaced or inserted.
-    Typed { fields: Option<String>, created_ms: i64, compresses: bool, damage: Vec<(u16, u8, bool)> },
+    Typed {
+        fields: Option<String>,
+        created_ms: i64,
+        compresses: bool,
+        damage: Vec<(u16, u8, bool)>,
+    },
     Noise(Vec<u8>),
 }
 
@@ -113,7 +123,12 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     assert_eq!(answers, collect(&stream, stream.len(), false));
     collect(&parts, piece_bytes, false);
 
-    let mut forwarder = Forwarder::<Txnr>::new(Offer { catalog: "0".into(), window: 4, compresses: false, schemas: Schemas::default() });
+    let mut forwarder = Forwarder::<Txnr>::new(Offer {
+        catalog: "0".into(),
+        window: 4,
+        compresses: false,
+        schemas: Schemas::default(),
+    });
     forwarder.handle_connected(Instant::now());
     assert_eq!(forwarder.handle_input(&answers), Ok(()));
     let _ = parts.chunks(piece_bytes).try_for_each(|piece| forwarder.handle_input(piece));

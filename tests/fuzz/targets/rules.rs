@@ -98,7 +98,10 @@ fn check(mut input: Unstructured) -> Result<()> {
     if *SHOWS_RULES {
         eprintln!("when: {when:?}\ntransform: {transform:?}\ntopic: {topic:?}");
     }
-    let compiled = Program::compile(&[RouteText { when: when_text, transform: transform_text, topic, ..RouteText::default() }], &settings);
+    let compiled = Program::compile(
+        &[RouteText { when: when_text, transform: transform_text, topic, ..RouteText::default() }],
+        &settings,
+    );
     for mistake in compiled.as_ref().map_or_else(Vec::as_slice, Program::warnings) {
         let text = match mistake.part {
             Part::When => when,

@@ -61,6 +61,7 @@ mod wide {
     use std::arch::x86_64::*;
 
     use super::times_power;
+    use crate::batch::prefetch;
 
     /// The multiplier folds the first half of a block, while the CRC unit takes the second as four streams.
     const BLOCK_BYTES: usize = 8 << 10;
@@ -96,6 +97,7 @@ mod wide {
             let (mut folded, mut streams) = ([_mm256_setzero_si256(); 4], [0; 4]);
             for step in 0..STREAM_BYTES / 32 {
                 for lane in 0..4 {
+                    prefetch::line(block, BLOCK_BYTES + (4 * step + lane) * 64);
                     let next = bytemuck::pod_read_unaligned(&block[step * FOLD_BYTES + lane * 32..][..32]);
                     let low = _mm256_xor_si256(_mm256_clmulepi64_epi128::<0x00>(folded[lane], factors), next);
                     folded[lane] = _mm256_xor_si256(_mm256_clmulepi64_epi128::<0x11>(folded[lane], factors), low);

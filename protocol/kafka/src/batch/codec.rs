@@ -31,3 +31,9 @@ impl fmt::Display for Codec {
 pub(super) const LZ4_MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
 /// Set in a frame's length word when the block is stored as it is.
 pub(super) const LZ4_STORED_BLOCK: u32 = 1 << 31;
+/// An LZ4 length from this on continues after its token.
+#[cfg(target_arch = "x86_64")]
+pub(super) const LZ4_NIBBLE_MAX: usize = 15;
+/// The shortest match in LZ4, and in the snappy that is written here.
+#[cfg(target_arch = "x86_64")]
+pub(super) const MATCH_BYTES_MIN: usize = 4;

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::inflate::Inflater;
-use super::{Batch, BatchHeader, Codec, Corrupt, RECORD_BYTES_MAX, RecordView, legacy, varint};
+use super::{Batch, BatchHeader, Codec, Corrupt, RECORD_BYTES_MAX, RecordView, legacy, prefetch, varint};
 
 /// A window that one huge record has grown past this is not kept.
 const KEPT_BYTES_MAX: usize = 6 << 20;
@@ -75,7 +75,7 @@ impl Decoder {
             }
             if split_record(unread)?.is_some() {
                 let bytes = &self.plain.as_deref().unwrap_or(&self.window)[..self.end];
-                return Ok(Some(Records { bytes, cursor: &mut self.cursor }));
+                return Ok(Some(Records { bytes, is_cached: self.plain.is_none(), cursor: &mut self.cursor }));
             }
             if self.inflater.has_ended() {
                 return if self.cursor.records_left == 0 { Ok(None) } else { Err(Corrupt::Count) };
@@ -104,6 +104,8 @@ impl Decoder {
 /// A run of records in a [`Decoder`]'s window.
 pub struct Records<'a> {
     bytes: &'a [u8],
+    /// They have just been decompressed.
+    is_cached: bool,
     cursor: &'a mut Cursor,
 }
 
@@ -112,6 +114,9 @@ impl<'a> Records<'a> {
     pub fn next_record(&mut self) -> Result<Option<RecordView<'a>>, Corrupt> {
         let cursor = &mut *self.cursor;
         let Some((record, rest)) = split_record(&self.bytes[cursor.at..])? else { return Ok(None) };
+        if !self.is_cached {
+            prefetch::beyond(record);
+        }
         let record = RecordView::parse(record, &cursor.header).ok_or(Corrupt::Record)?;
         if !(cursor.offset_min..cursor.header.next_offset()).contains(&record.offset) {
             return Err(Corrupt::Offsets);

@@ -7,6 +7,8 @@ use zstd::stream::raw::Operation;
 
 use super::codec::{LZ4_MAGIC, LZ4_STORED_BLOCK};
 use super::compress::room;
+#[cfg(target_arch = "x86_64")]
+use super::lz4_pair;
 use super::{Codec, Corrupt, RECORD_BYTES_MAX};
 
 /// How much a streaming codec is asked for at once: a usual batch whole, and still within a core's cache.
@@ -78,6 +80,12 @@ impl Inflater {
     pub fn fill(&mut self, window: &mut Vec<u8>, at: usize) -> Result<usize, Corrupt> {
         let (len, more) = match &mut self.stream {
             Stream::Ended => (0, false),
+            #[cfg(target_arch = "x86_64")]
+            Stream::Lz4 { block_bytes_max: lz4_pair::BLOCK_BYTES, block_checksums: false }
+                if let Some(len) = lz4_pair::take(&mut self.input, &mut room(window, at + lz4_pair::BYTES)[at..]) =>
+            {
+                (len, true)
+            }
             &mut Stream::Lz4 { block_bytes_max, block_checksums } => {
                 let out = &mut room(window, at + block_bytes_max)[at..];
                 self.lz4_block(out, block_checksums).ok_or(Corrupt::Compression(Codec::Lz4))?

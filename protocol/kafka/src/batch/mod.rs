@@ -11,7 +11,10 @@ mod header;
 mod inflate;
 mod legacy;
 mod lz4;
+#[cfg(target_arch = "x86_64")]
+mod lz4_pair;
 mod matching;
+mod prefetch;
 mod record;
 mod varint;
 

@@ -14,6 +14,21 @@ struct Owned {
     headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
 }
 
+/// Noise from an alphabet, and copies of what came before, near and far, short and long, overlapping too.
+pub(super) fn text(random: &mut fastrand::Rng, length: usize) -> Vec<u8> {
+    let (alphabet, longest_run, longest_copy) =
+        (1 << random.u32(0..=8), 1 << random.u32(1..12), 1 << random.u32(2..13));
+    let mut text = vec![0];
+    while text.len() < length {
+        text.extend((0..random.usize(..longest_run)).map(|_| random.u32(..alphabet) as u8));
+        let reach = text.len().min(1 << random.u32(0..18));
+        let offset = random.usize(1..=reach);
+        (0..random.usize(..longest_copy)).for_each(|_| text.push(text[text.len() - offset]));
+    }
+    text.truncate(length);
+    text
+}
+
 fn plain(value: Vec<u8>) -> Owned {
     Owned { timestamp: 1, key: None, value: Some(value), headers: Vec::new() }
 }

@@ -4,10 +4,8 @@ use std::arch::x86_64::*;
 
 use super::Format;
 use super::lanes::*;
+use crate::batch::codec::{LZ4_NIBBLE_MAX as NIBBLE_MAX, MATCH_BYTES_MIN};
 
-pub const MATCH_BYTES_MIN: usize = 4;
-/// An LZ4 length from this on continues after its token.
-const NIBBLE_MAX: usize = 15;
 /// The longest snappy copy, and the limits of those that take two bytes and not three.
 const COPY_BYTES_MAX: usize = 64;
 const NEAR_COPY_BYTES_MAX: usize = 11;

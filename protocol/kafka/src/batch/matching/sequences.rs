@@ -4,8 +4,8 @@ use std::arch::x86_64::*;
 
 use super::Format;
 use super::lanes::*;
-use super::layout::MATCH_BYTES_MIN;
 use super::matcher::{List, Matches, WINDOW_SAMPLES};
+use crate::batch::codec::MATCH_BYTES_MIN;
 
 /// Up to so many literals are written with one move, whatever their number, and twice as many with two.
 const MOVE_BYTES: usize = 16;

@@ -2,22 +2,8 @@ use std::io::Read;
 
 use fastrand::Rng;
 
+use crate::batch::tests::text;
 use crate::batch::{Codec, Compressor};
-
-/// Noise from an alphabet, and copies of what came before, near and far, short and long, overlapping too.
-fn text(random: &mut Rng, length: usize) -> Vec<u8> {
-    let (alphabet, longest_run, longest_copy) =
-        (1 << random.u32(0..=8), 1 << random.u32(1..12), 1 << random.u32(2..13));
-    let mut text = vec![0];
-    while text.len() < length {
-        text.extend((0..random.usize(..longest_run)).map(|_| random.u32(..alphabet) as u8));
-        let reach = text.len().min(1 << random.u32(0..18));
-        let offset = random.usize(1..=reach);
-        (0..random.usize(..longest_copy)).for_each(|_| text.push(text[text.len() - offset]));
-    }
-    text.truncate(length);
-    text
-}
 
 fn compress(codec: Codec, text: &[u8]) -> Vec<u8> {
     Compressor::default().compress(codec, text).to_vec()

@@ -4,7 +4,7 @@
 pub fn write_string(text: &[u8], out: &mut Vec<u8>) {
     const HEX: &[u8; 16] = b"0123456789abcdef";
     // Without an early exit the compiler can test many bytes at once, and most strings need no escape.
-    let needs_escape = |byte: u8| byte < 0x20 || byte == b'"' || byte == b'\\';
+    let needs_escape = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
     out.reserve(text.len() + 2);
     out.push(b'"');
     for chunk in text.chunks(64) {

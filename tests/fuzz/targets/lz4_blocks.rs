@@ -38,7 +38,7 @@ libfuzzer_sys::fuzz_target!(|blocks: [Block; 2]| {
     if blocks.iter().any(Vec::is_empty) {
         return;
     }
-    let texts: Result<Vec<_>, _> = blocks.iter().map(|block| lz4_flex::decompress(block, BLOCK_BYTES)).collect();
+    let texts: Result<Vec<_>, _> = blocks.iter().map(|block| lz4_flex::block::decompress(block, BLOCK_BYTES)).collect();
     let expected = texts.map(|texts| texts.concat()).map_err(|_| Corrupt::Compression(Codec::Lz4));
 
     // Longer than any two blocks if they are unsound, so that the record is still open when they are reached.

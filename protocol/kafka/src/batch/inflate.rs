@@ -87,7 +87,7 @@ impl Inflater {
                 (len, true)
             }
             &mut Stream::Lz4 { block_bytes_max, block_checksums } => {
-                let out = &mut room(window, at + block_bytes_max)[at..];
+                let out = &mut room(window, at + block_bytes_max)[at..][..block_bytes_max];
                 self.lz4_block(out, block_checksums).ok_or(Corrupt::Compression(Codec::Lz4))?
             }
             Stream::SnappyBlock => (snappy_block(&self.input, window, at)?, false),

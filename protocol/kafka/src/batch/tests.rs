@@ -155,6 +155,37 @@ fn other_writers_shapes_are_read() {
     }
 }
 
+/// In a frame that promises blocks of at most 64 KiB, as the Java client's does.
+fn in_lz4_blocks(records: &[Owned], block_bytes: usize) -> Batch {
+    build_with(records, Codec::Lz4, |records| {
+        let mut out = vec![0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, 0x82];
+        for block in records.chunks(block_bytes).map(lz4_flex::block::compress) {
+            out.put_u32_le(block.len() as u32);
+            out.extend(block);
+        }
+        out.put_u32(0);
+        out
+    })
+}
+
+#[test]
+fn any_number_of_lz4_blocks_is_read_whether_they_are_full_or_not() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let records: Vec<_> = (0..40).map(|_| plain(text(&mut random, 9000))).collect();
+    for (count, block_bytes) in (1..=40).step_by(3).flat_map(|count| [(count, 64 << 10), (count, 20_000)]) {
+        let records = &records[..count];
+        assert!(read(wire(&in_lz4_blocks(records, block_bytes))) == numbered(records), "{count} in {block_bytes}");
+    }
+}
+
+#[test]
+fn an_lz4_block_above_its_frames_limit_is_refused_whatever_was_read_before() {
+    let (records, mut decoder) = ([plain(vec![0; 300_000])], Decoder::default());
+    decoder.for_each(&build(&records, Codec::Lz4), |_| {}).unwrap();
+    let outcome = decoder.for_each(&in_lz4_blocks(&records, (64 << 10) + 1), |_| {});
+    assert_eq!(outcome, Err(Corrupt::Compression(Codec::Lz4)));
+}
+
 #[test]
 fn a_batch_that_expands_a_thousandfold_is_read_in_small_runs() {
     let batch = build(&vec![plain(vec![0; 10_000]); 1000], Codec::Zstd);

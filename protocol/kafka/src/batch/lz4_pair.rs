@@ -1,7 +1,7 @@
 //! Decompresses two LZ4 blocks at once, on AVX2.
 //!
 //! Where a sequence starts is known only once the one before it has been read, so one block leaves the processor idle
-//! for much of the time. Taking two in turns makes JSON a quarter quicker than the library does.
+//! for much of the time. Two blocks, taken in turns, fill each other's waits.
 #![allow(unsafe_code)]
 
 use std::hint::cold_path;
